@@ -1,0 +1,19 @@
+"""Tolmach trains, tunes and evaluates multilingual speech translation."""
+
+import os
+from typing import TYPE_CHECKING
+
+from tolmach.errors import InputError
+
+if TYPE_CHECKING:
+    from tolmach.workers.translate import Translator
+
+__all__ = ["InputError", "__version__", "load"]
+__version__ = "0.1.0"
+
+
+def load(model: str | os.PathLike[str], device: str | None = None) -> "Translator":
+    """Open a model's folder for translating, on `device`: by default a GPU if there is one."""
+    from tolmach.workers.translate import Translator
+
+    return Translator(model, device)

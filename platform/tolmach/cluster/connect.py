@@ -1,0 +1,95 @@
+"""Join the cluster that the job was submitted to, or start one that stays on this machine."""
+
+import contextlib
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+import tolmach
+from tolmach.cluster import EMBEDDED
+from tolmach.errors import InputError
+
+
+@dataclass(frozen=True)
+class Cluster:
+    workers: int
+    gpus: bool  # each worker has one
+    nodes: int
+    cores: int
+
+    def __str__(self) -> str:
+        place = "embedded in this job" if EMBEDDED else f"of {self.nodes} node{'s' * (self.nodes > 1)}"
+        workers = f"{self.workers} {'GPU' if self.gpus else 'CPU'} worker{'s' * (self.workers > 1)}"
+        return f"Ray {place}, {self.cores} cores, {workers}"
+
+
+@contextlib.contextmanager
+def connect(workers: int | None, shared: list[Path]) -> Iterator[Cluster]:
+    """A cluster with room for `workers`, on which every node sees the `shared` folders."""
+    with tempfile.TemporaryDirectory(prefix="tolmach-") as home:
+        try:
+            if EMBEDDED:
+                _start_embedded(Path(home))
+            else:
+                _join()
+            ray.data.DataContext.get_current().execution_options.preserve_order = True
+            yield _survey(workers, shared)
+        finally:
+            ray.shutdown()
+
+
+def _join() -> None:
+    try:
+        # Workers run the driver's own copy of the package, whether or not their node has one installed.
+        ray.init(runtime_env={"py_modules": [tolmach], "excludes": ["__pycache__"]})
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"cannot join the Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']}: {error}") from None
+
+
+def _start_embedded(home: Path) -> None:
+    """Ray's head asks the clouds' metadata addresses where it runs, unless its home holds a cluster's config."""
+    (home / "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    # Python finds packages installed with `pip install --user` through the home folder too.
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    real_home = str(Path.home())
+    os.environ["HOME"] = str(home)
+    try:
+        ray.init(address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home}})
+    finally:
+        os.environ["HOME"] = real_home
+
+
+def _survey(workers: int | None, shared: list[Path]) -> Cluster:
+    resources = ray.cluster_resources()
+    gpus, cores = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    workers = workers or gpus or 1
+    if not cores:
+        raise InputError("the cluster offers no CPU cores, which Ray Data needs")
+    if workers > (gpus or max(4, cores)):
+        raise InputError(f"--workers is {workers}, but the cluster has {f'{gpus} GPUs' if gpus else f'{cores} cores'}")
+    if len(nodes) > 1:
+        for folder in shared:
+            _check_shared(folder, nodes)
+    return Cluster(workers, bool(gpus), len(nodes), cores)
+
+
+def _check_shared(folder: Path, nodes: list[dict[str, str]]) -> None:
+    look = ray.remote(num_cpus=0)(lambda: folder.is_dir())
+    pinned = (look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False)) for node in nodes)
+    for node, seen in zip(nodes, ray.get([task.remote() for task in pinned]), strict=True):
+        if not seen:
+            raise InputError(
+                f"node {node['NodeManagerAddress']} does not see {folder}: put it on a disk that all share"
+            )

@@ -1,0 +1,71 @@
+"""Ray Data carries out work that is already planned: extracting shards, and building each worker's batches."""
+
+import functools
+import math
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import ray
+from ray.data import DataIterator, Dataset, Datasource, ReadTask
+from ray.data.block import BlockMetadata
+
+from tolmach.core.loss import Batch
+from tolmach.features import Shard
+from tolmach.loader import Loader
+
+_FRAMES_IN_TASK = 400_000  # 64 MB: enough that Ray's cost for each task does not show
+_MOST_TASKS = 2000
+
+Piece = Callable[[], Iterator[pa.Table]]
+
+
+class _Pieces(Datasource):
+    """A task for each piece. `range(n).map_batches(f)` would do, but its read is not fused with `f` and starves it."""
+
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        super().__init__()
+        self._pieces = pieces
+
+    def estimate_inmemory_data_size(self) -> None:
+        return None
+
+    def get_read_tasks(self, parallelism: int, *args: Any, **kwargs: Any) -> list[ReadTask]:
+        unknown = BlockMetadata(num_rows=None, size_bytes=None, exec_stats=None, input_files=None)
+        return [ReadTask(piece, unknown) for piece in self._pieces]
+
+
+def _dataset(pieces: Sequence[Piece]) -> Dataset:
+    return ray.data.read_datasource(_Pieces(pieces), override_num_blocks=len(pieces))
+
+
+def _write(shard: Shard) -> Iterator[pa.Table]:
+    yield pa.table({"clips": [shard.write()]})
+
+
+def write_shards(shards: Sequence[Shard]) -> Iterator[int]:
+    """Write the shards on all cores, yielding the number of clips in each as it is done."""
+    for row in _dataset([functools.partial(_write, shard) for shard in shards]).iter_rows():
+        yield row["clips"]
+
+
+def _load(loader: "ray.ObjectRef[Loader]", steps: range, rank: int, workers: int) -> Iterator[pa.Table]:
+    source = ray.get(loader)
+    for step in steps:
+        # A step's batches differ in number and shape, so they travel as one opaque row.
+        yield pa.table({"batches": pa.array([pickle.dumps(source.batches(step, rank, workers))], pa.large_binary())})
+
+
+def batch_datasets(loader: Loader, steps: range, workers: int) -> list[Dataset]:
+    """For each worker, a dataset with a row for each step."""
+    shared = ray.put(loader)
+    size = math.ceil(max(_FRAMES_IN_TASK * workers / loader.plan.batch_frames, len(steps) / _MOST_TASKS))
+    runs = [steps[start : start + size] for start in range(0, len(steps), size)] or [steps]
+    return [_dataset([functools.partial(_load, shared, run, rank, workers) for run in runs]) for rank in range(workers)]
+
+
+def read_steps(rows: DataIterator) -> Iterator[list[Batch]]:
+    for block in rows.iter_batches(batch_size=None, batch_format="pyarrow"):
+        for step in block["batches"]:
+            yield pickle.loads(step.as_buffer())

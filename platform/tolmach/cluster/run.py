@@ -1,0 +1,143 @@
+"""Seat the workers: together under Ray Train to fit a model, or each by itself to decode."""
+
+import contextlib
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import ray
+import ray.train
+import torch
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.util.queue import Queue
+
+from tolmach.cluster.connect import Cluster
+from tolmach.cluster.data import batch_datasets, read_steps
+from tolmach.errors import InputError
+from tolmach.loader import Loader
+from tolmach.workers.fit import Fit
+from tolmach.workers.seat import Seat
+
+T = TypeVar("T")
+Listener = Callable[[Any], None]
+
+# A worker that reserved the cores it computes on would starve Ray Data, which feeds it. Ray refuses a share of zero.
+_TOKEN_CPU = 0.01
+_PREFETCH_BYTES = 2**29
+
+
+def train(cluster: Cluster, fit: Fit, loader: Loader, listen: Listener) -> None:
+    """Run `fit` on every worker, fed by Ray Data, and pass their reports to `listen`."""
+    datasets = batch_datasets(loader, range(fit.start, fit.settings.steps), cluster.workers)
+    limits = ray.data.ExecutionResources.for_limits(object_store_memory=_PREFETCH_BYTES)
+    options = ray.data.ExecutionOptions(preserve_order=True, resource_limits=limits)
+
+    def launch(news: Queue) -> None:
+        with tempfile.TemporaryDirectory(prefix="tolmach-") as scratch:
+            TorchTrainer(
+                _fit,
+                train_loop_config={"fit": [ray.put(fit)], "news": news},
+                torch_config=_OneMachine(meeting=Path(scratch, "meeting")) if cluster.nodes == 1 else TorchConfig(),
+                scaling_config=ray.train.ScalingConfig(
+                    num_workers=cluster.workers,
+                    use_gpu=cluster.gpus,
+                    resources_per_worker={"CPU": _TOKEN_CPU} | ({"GPU": 1} if cluster.gpus else {}),
+                    placement_strategy="PACK" if cluster.gpus else "SPREAD",
+                ),
+                # Ray Train keeps only its own bookkeeping here; a new name keeps it from resuming by itself.
+                run_config=ray.train.RunConfig(name=Path(scratch).name, storage_path=str(fit.folder / "ray")),
+                datasets={str(rank): dataset for rank, dataset in enumerate(datasets)},
+                dataset_config=ray.train.DataConfig(datasets_to_split=[], execution_options=options),
+            ).fit()
+
+    _relay(launch, listen)
+
+
+def _fit(given: dict[str, Any]) -> None:
+    context = ray.train.get_context()
+    rank = context.get_world_rank()
+    with _seated(
+        rank, context.get_world_size(), context.get_local_world_size(), str(get_device()), given["news"]
+    ) as seat:
+        ray.get(given["fit"][0])(seat, read_steps(ray.train.get_dataset_shard(str(rank))))
+
+
+def each(cluster: Cluster, work: Callable[[Seat], T], listen: Listener) -> list[T]:
+    """What `work` returns on each worker."""
+
+    @ray.remote(num_cpus=_TOKEN_CPU, num_gpus=int(cluster.gpus), scheduling_strategy="SPREAD")
+    def run(work: Callable[[Seat], T], rank: int, news: Queue) -> T:
+        device = "cuda:0" if cluster.gpus and torch.cuda.is_available() else "cpu"
+        with _seated(rank, cluster.workers, -(-cluster.workers // cluster.nodes), device, news) as seat:
+            return work(seat)
+
+    shared = ray.put(work)
+    return _relay(lambda news: ray.get([run.remote(shared, rank, news) for rank in range(cluster.workers)]), listen)
+
+
+@contextlib.contextmanager
+def _seated(rank: int, workers: int, on_this_node: int, device: str, news: Queue) -> Iterator[Seat]:
+    here = ray.get_runtime_context().get_node_id()
+    cores = next(int(node["Resources"].get("CPU", 1)) for node in ray.nodes() if node["NodeID"] == here)
+    if hasattr(os, "sched_getaffinity"):
+        cores = min(cores, len(os.sched_getaffinity(0)))
+    torch.set_num_threads(max(1, cores // on_this_node) if device == "cpu" else 1)
+    try:
+        yield Seat(rank, workers, device, news.put)
+    except (InputError, OSError) as error:
+        news.put(getattr(error, "cause", error))  # as it is, before Ray wraps it in tracebacks
+        raise
+
+
+def _relay(launch: Callable[[Queue], T], listen: Listener) -> T:
+    """Run `launch` in a thread, and `listen` here. Off the main thread, Ray Train leaves Ctrl-C to us."""
+    news = Queue(actor_options={"num_cpus": 0})
+    outcome: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(launch(news))
+        except Exception as error:
+            outcome.set_exception(error)
+        news.put(None)
+
+    threading.Thread(target=work, daemon=True).start()
+    while (item := news.get()) is not None:
+        if isinstance(item, Exception):
+            raise item
+        listen(item)
+    news.shutdown(force=True)
+    return outcome.result()
+
+
+@dataclass
+class _OneMachine(TorchConfig):
+    """Workers meet through a file. torch's usual rendezvous listens on every interface, without authentication."""
+
+    meeting: Path = Path()
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _FileBackend
+
+
+class _FileBackend(Backend):
+    share_cuda_visible_devices = True
+
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        if len(worker_group) > 1:
+            worker_group.execute(_meet, backend_config.meeting)
+
+
+def _meet(meeting: Path) -> None:
+    context = ray.train.get_context()
+    backend = "nccl" if get_device().type == "cuda" else "gloo"
+    torch.distributed.init_process_group(
+        backend, meeting.as_uri(), rank=context.get_world_rank(), world_size=context.get_world_size()
+    )

@@ -1,0 +1,218 @@
+"""Every setting of a job, with its default and its help text. The defaults are the paper's preset `s`."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from tolmach.errors import InputError
+
+Preset = Literal["tiny", "s", "m", "l"]
+Precision = Literal["auto", "bf16", "fp32"]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The model's shape, the same for ASR and ST."""
+
+    width: int = 256
+    """Size of every hidden state (d_model)."""
+    feed_forward: int = 2048
+    """Inner size of each feed-forward layer."""
+    heads: int = 4
+    """Attention heads; must divide the width."""
+    encoder_layers: int = 12
+    """Transformer layers over the speech."""
+    decoder_layers: int = 6
+    """Transformer layers over the text."""
+    convolutions: int = 2
+    """Stride-2 convolutions before the encoder; each halves the frames."""
+    channels: int = 1024
+    """Channels of those convolutions, before their gates halve them."""
+    local_kernel: int = 0
+    """Frames that a depthwise convolution in each encoder layer spans: an odd number, or 0 for none."""
+
+
+@dataclass(frozen=True)
+class Subwords:
+    """How text is cut into tokens."""
+
+    kind: Literal["char", "bpe"] = "char"
+    """Characters, or byte-pair pieces."""
+    size: int = 5000
+    """Most pieces in a `bpe` vocabulary. Every character of the training text is kept, even beyond this."""
+    merge_ideographs: bool = True
+    """Let a `bpe` piece span several Chinese characters. A small corpus has too few examples of each such piece."""
+
+
+@dataclass(frozen=True)
+class Augment:
+    """Changes to the features in training. The defaults are SpecAugment's policy LB without time warping."""
+
+    frequency_masks: int = 1
+    """Bands of mel bins to blank."""
+    frequency_width: int = 27
+    """Each band is narrower than this many bins."""
+    time_masks: int = 1
+    """Runs of frames to blank."""
+    time_width: int = 100
+    """Each run is shorter than this many frames."""
+    stretch: float = 0.0
+    """Largest change of tempo, as a share."""
+    warp: float = 0.0
+    """Largest shift along the mel axis, in bins: it imitates other voices."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """One training stage."""
+
+    steps: int = 30_000
+    """Updates to the weights."""
+    batch_frames: int = 320_000
+    """Frames in a step, over all workers; never more than the training set holds."""
+    bucket_frames: int = 40_000
+    """Frames in a length bucket, of which a step has one or more."""
+    learning_rate: float = 2e-3
+    """Adam's rate at the end of the warm-up."""
+    warmup: int = 10_000
+    """Steps over which the rate rises from zero."""
+    decay: Literal["inverse-sqrt", "linear"] = "inverse-sqrt"
+    """How the rate then falls."""
+    dropout: float = 0.1
+    """Dropout on embeddings and on each layer's branches."""
+    inner_dropout: bool = True
+    """Apply the same dropout to attention weights and inside feed-forward layers."""
+    label_smoothing: float = 0.1
+    """Probability spread over the wrong tokens."""
+    ctc_weight: float = 0.0
+    """Weight of an added CTC loss on the transcript."""
+    clip_norm: float = 10.0
+    """Largest gradient norm."""
+    freeze_encoder: int = 0
+    """Steps for which a pretrained encoder stays fixed."""
+    checkpoint_every: int = 1000
+    """Steps between checkpoints; at most a tenth of the stage."""
+    average: int = 5
+    """The final model is the mean of this many last checkpoints."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """Decoding."""
+
+    beam: int = 5
+    """Hypotheses kept at each step; 1 is greedy search."""
+    length_penalty: float = 1.0
+    """A finished hypothesis's score is divided by its length to this power."""
+
+
+@dataclass(frozen=True)
+class Config:
+    """Train a speech translation system, and score it."""
+
+    corpus: str | None = None
+    """A folder in CoVoST 2's released layout. Default: the built-in synthetic demo."""
+    out: str | None = None
+    """Folder for this run's model and scores. Default: runs/<system>."""
+    cache: str = "runs/cache"
+    """Folder for the stages that runs share."""
+    preset: Preset = "s"
+    """Sets the defaults of the dotted flags: s, m and l are the paper's; tiny learns in minutes on a laptop."""
+    steps: int | None = None
+    """Steps of each training stage, in place of --asr.steps and --st.steps."""
+    workers: int | None = None
+    """Processes that train and decode. Default: one for each GPU, or one on CPUs."""
+    seed: int = 1
+    """Decides the initial weights, the batches and the augmentation."""
+    temperature: float = 2.0
+    """A direction with n rows is drawn in proportion to n^(1/T); 1 is the natural mix."""
+    features: Literal["stored", "audio"] = "stored"
+    """Keep filter banks in the cache, or compute them from the audio for every batch. The batches are the same."""
+    precision: Precision = "auto"
+    """Arithmetic in training: auto is bf16 where the hardware has it, else fp32."""
+    pass_frames: int = 50_000
+    """Most padded frames in one forward pass. Lower it to save memory: a step's rows stay the same."""
+    split: Literal["test", "dev"] = "test"
+    """The split to score. Compare settings on dev."""
+    model: Architecture = Architecture()
+    vocab: Subwords = Subwords()
+    augment: Augment = Augment()
+    asr: Training = Training(steps=60_000, batch_frames=400_000, dropout=0.15)
+    st: Training = Training(freeze_encoder=1000)
+    search: Search = Search()
+
+
+_TINY = Training(
+    batch_frames=6000,
+    bucket_frames=6000,
+    learning_rate=3e-3,
+    warmup=100,
+    decay="linear",
+    dropout=0.1,
+    inner_dropout=False,
+    ctc_weight=0.5,
+    checkpoint_every=50,
+)
+
+PRESETS: dict[str, Config] = {
+    "tiny": Config(
+        preset="tiny",
+        model=Architecture(
+            width=96, feed_forward=256, encoder_layers=3, decoder_layers=2, convolutions=3, channels=192, local_kernel=5
+        ),
+        vocab=Subwords("bpe", 1000, merge_ideographs=False),
+        augment=Augment(frequency_masks=2, frequency_width=15, time_masks=2, time_width=10, stretch=0.15, warp=4.0),
+        asr=replace(_TINY, steps=1000),
+        st=replace(_TINY, steps=2000),
+    ),
+    "s": Config(),
+    "m": Config(preset="m", model=Architecture(width=512, heads=8), st=Training(freeze_encoder=1000, dropout=0.15)),
+    "l": Config(
+        preset="l",
+        model=Architecture(width=1024, feed_forward=4096, heads=16),
+        asr=replace(Config.asr, dropout=0.2),
+        st=Training(freeze_encoder=1000, dropout=0.2),
+    ),
+}
+
+MAX_BEAM = 100
+_POSITIVE = {
+    *("steps", "workers", "temperature", "pass_frames", "width", "feed_forward", "heads", "encoder_layers"),
+    *("decoder_layers", "convolutions", "channels", "size", "batch_frames", "bucket_frames", "learning_rate"),
+    *("clip_norm", "checkpoint_every", "average", "beam"),
+}
+_BELOW = {"dropout": 1, "label_smoothing": 1, "stretch": 1, "beam": MAX_BEAM + 1, "convolutions": 6, "seed": 2**32}
+
+
+def flatten(settings: Any) -> dict[str, Any]:
+    """A dataclass's settings by their dotted names."""
+    flat = {}
+    for name, value in asdict(settings).items():
+        flat.update({f"{name}.{key}": v for key, v in value.items()} if isinstance(value, dict) else {name: value})
+    return flat
+
+
+def check_ranges(settings: Any) -> None:
+    """Refuse a number that its setting cannot take, naming the flag."""
+    for name, value in flatten(settings).items():
+        if isinstance(value, int | float):
+            flag, field = "--" + name.replace("_", "-"), name.rpartition(".")[2]
+            if not math.isfinite(value) or value < 0 or (value == 0 and field in _POSITIVE):
+                raise InputError(f"{flag} is {value}: it must be {'above 0' if field in _POSITIVE else '0 or more'}")
+            if value >= _BELOW.get(field, math.inf):
+                raise InputError(f"{flag} is {value}: it must be below {_BELOW[field]}")
+
+
+def resolve(config: Config) -> Config:
+    """Check the settings, and apply `steps` to each stage."""
+    check_ranges(config)
+    model = config.model
+    if model.width % model.heads or model.width % 2 or model.width < 4:
+        raise InputError(f"--model.width is {model.width}: it must be even and a multiple of the {model.heads} heads")
+    if model.channels % 2:
+        raise InputError(f"--model.channels is {model.channels}: it must be even")
+    if model.local_kernel and not model.local_kernel % 2:
+        raise InputError(f"--model.local-kernel is {model.local_kernel}: it must be odd, or 0")
+    if config.steps is None:
+        return config
+    return replace(config, asr=replace(config.asr, steps=config.steps), st=replace(config.st, steps=config.steps))

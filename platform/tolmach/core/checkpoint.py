@@ -1,0 +1,55 @@
+"""Checkpoints: when they fall, what they hold, and their average."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tolmach.config import Training
+from tolmach.core.loop import Learner
+from tolmach.errors import check_format
+
+FORMAT = 1
+
+
+def is_due(settings: Training, step: int) -> bool:
+    """Checkpoints are counted back from the last step, so that the averaged ones are evenly spaced."""
+    return (settings.steps - step) % max(1, min(settings.checkpoint_every, settings.steps // 10)) == 0
+
+
+def path_of(folder: Path, step: int) -> Path:
+    return folder / f"checkpoint-{step}.pt"
+
+
+def saved_steps(folder: Path) -> list[int]:
+    return sorted(int(path.stem.removeprefix("checkpoint-")) for path in folder.glob("checkpoint-*.pt"))
+
+
+def save(learner: Learner, path: Path) -> None:
+    state = {"step": learner.step, "model": learner.model.state_dict(), "optimiser": learner.optimiser.state_dict()}
+    with path.open("wb") as file:
+        torch.save({"format": FORMAT, **state}, file)
+
+
+def restore(learner: Learner, path: Path) -> None:
+    state = _load(path)
+    learner.model.load_state_dict(state["model"])
+    learner.optimiser.load_state_dict(state["optimiser"])
+    learner.step = state["step"]
+
+
+def average(paths: Sequence[Path]) -> dict[str, Tensor]:
+    """The mean of the checkpoints' weights."""
+    total = _load(paths[0])["model"]
+    for path in paths[1:]:
+        for name, weights in _load(path)["model"].items():
+            total[name] += weights
+    return {name: weights / len(paths) for name, weights in total.items()}
+
+
+def _load(path: Path) -> dict[str, Any]:
+    state = torch.load(path, map_location="cpu", weights_only=True)
+    check_format(path, state["format"], FORMAT)
+    return state

@@ -1,0 +1,106 @@
+"""The training step, the same on one worker and on many."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+from tolmach.config import Precision, Training
+from tolmach.core.layers import Noise
+from tolmach.core.loss import Batch, Losses, losses
+from tolmach.core.model import QUIET, Model
+
+
+def learning_rate(settings: Training, step: int) -> float:
+    """The rate of the update that follows `step` finished ones."""
+    if step < settings.warmup:
+        return settings.learning_rate * step / settings.warmup
+    if settings.decay == "linear":
+        return settings.learning_rate * (settings.steps - step) / (settings.steps - settings.warmup)
+    return settings.learning_rate * math.sqrt(max(1, settings.warmup) / max(1, step))
+
+
+def uses_bf16(precision: Precision, device: torch.device) -> bool:
+    """`auto` asks for bf16 instructions: emulated, bf16 is far slower than fp32."""
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def add_over_workers(tensors: Sequence[Tensor]) -> None:
+    """Replace each tensor by its sum over all workers, in one exchange."""
+    if distributed.is_initialized() and distributed.get_world_size() > 1:
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        distributed.all_reduce(flat)
+        for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(total.view_as(tensor))
+
+
+class Learner:
+    """A model, its optimiser and the number of steps taken: all the state that training has."""
+
+    def __init__(self, model: Model, settings: Training, precision: Precision, seed: int, rank: int = 0) -> None:
+        self.model, self.settings, self.step = model, settings, 0
+        self.optimiser = torch.optim.Adam(model.parameters(), fused=True)
+        self.bf16 = uses_bf16(precision, model.device)
+        self._noise = Noise(settings.dropout, settings.dropout if settings.inner_dropout else 0.0)
+        self._seed = [seed, rank]
+
+    def learn(self, batches: Sequence[Batch]) -> dict[str, Tensor]:
+        """Take a step on this worker's part of the global batch, which may be empty. Returns the step's measures."""
+        settings, model = self.settings, self.model
+        self._seed_dropout()
+        if settings.freeze_encoder:
+            model.encoder.requires_grad_(self.step >= settings.freeze_encoder)
+        self.optimiser.zero_grad()
+        sums = self._run(batches, self._noise)
+        gradients = self._gradients()
+        add_over_workers([sums, *gradients])
+        total = Losses(*sums)
+        norm = torch.nn.utils.get_total_norm(gradients, foreach=True) / total.tokens
+        # One pass both divides by the global batch's tokens and clips.
+        torch._foreach_mul_(gradients, (settings.clip_norm / (norm + 1e-6)).clamp(max=1) / total.tokens)
+        self.optimiser.param_groups[0]["lr"] = learning_rate(settings, self.step)
+        self.optimiser.step()
+        self.step += 1
+        measures = {"loss": total.smoothed / total.tokens, "nll": total.nll / total.tokens, "gradient_norm": norm}
+        return measures | ({"ctc": total.ctc / total.tokens} if model.ctc else {})
+
+    @torch.no_grad()
+    def measure(self, batches: Sequence[Batch]) -> Tensor:
+        """The negative log-likelihood of a token, over every worker's batches."""
+        sums = self._run(batches, QUIET)
+        add_over_workers([sums])
+        total = Losses(*sums)
+        return total.nll / total.tokens
+
+    def _run(self, batches: Sequence[Batch], noise: Noise) -> Tensor:
+        """Add up the batches' losses and, when learning, their gradients."""
+        sums = torch.zeros(len(Losses._fields), device=self.model.device)
+        for batch in batches:
+            with torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bf16):
+                loss = losses(self.model, batch, self.settings.label_smoothing, noise)
+            if torch.is_grad_enabled():
+                (loss.smoothed + self.settings.ctc_weight * loss.ctc).backward()
+            sums += torch.stack(loss).detach()
+        return sums
+
+    def _seed_dropout(self) -> None:
+        """Dropout follows from the step's number, so a checkpoint needs no random state."""
+        device = self.model.device
+        generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        generator.manual_seed(int(np.random.SeedSequence([*self._seed, self.step]).generate_state(1)[0]))
+
+    def _gradients(self) -> list[Tensor]:
+        gradients = []
+        for parameter in self.optimiser.param_groups[0]["params"]:
+            if parameter.requires_grad:
+                if parameter.grad is None:
+                    parameter.grad = torch.zeros_like(parameter)
+                gradients.append(parameter.grad)
+        return gradients

@@ -1,0 +1,109 @@
+"""The feature store. A shard is a folder: its clips' normalised filter banks end to end in float16, and an index."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from tolmach import artifacts, audio
+from tolmach.core.fbank import MELS
+
+FORMAT = 1
+_VALUES, _INDEX = "features.f16", "index.parquet"
+_INDEX_SCHEMA = pa.schema([("frames", pa.int64()), ("digest", pa.string()), ("problem", pa.string())])
+_MEAN_SHARD_CLIPS = 512
+
+Features = NDArray[np.float16]  # (frames, mels)
+
+
+def _compute(content: bytes, path: Path) -> Features:
+    return audio.features(*audio.decode(content, path)).astype(np.float16)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Clips to be read together. Unless `stored`, only their lengths and faults are kept."""
+
+    cache: Path
+    root: Path
+    clips: list[str]
+    stored: bool
+    stamps: str  # a hash of the files' sizes and times of change
+
+    @property
+    def _inputs(self) -> list[object]:
+        return [FORMAT, str(self.root), self.stamps, self.stored]
+
+    @property
+    def folder(self) -> Path:
+        return artifacts.locate(self.cache, "shard", self._inputs)
+
+    def write(self) -> int:
+        """Extract the features, unless that is done. Returns the number of clips."""
+        artifacts.obtain(self.cache, "shard", self._inputs, self._extract)
+        return len(self.clips)
+
+    def _extract(self, folder: Path) -> None:
+        index: list[dict[str, object]] = []
+        with artifacts.replacing(folder / _VALUES) as scratch, scratch.open("wb") as values:
+            for clip in self.clips:
+                try:
+                    content = audio.read_bytes(self.root / clip)
+                    features = _compute(content, self.root / clip)
+                except audio.AudioError as error:
+                    index.append({"frames": 0, "digest": "", "problem": error.reason})
+                    continue
+                index.append({"frames": len(features), "digest": hashlib.sha256(content).hexdigest()[:16]})
+                if self.stored:
+                    values.write(features.data)
+        with artifacts.replacing(folder / _INDEX) as scratch:
+            pq.write_table(pa.Table.from_pylist(index, _INDEX_SCHEMA), scratch)
+
+
+def shards(cache: Path, root: Path, clips: Sequence[str], stored: bool) -> Iterator[Shard]:
+    """Cut after clips chosen by their names, so that adding or removing a clip changes one shard and not the rest."""
+    start = 0
+    for stop, clip in enumerate(clips, 1):
+        if stop == len(clips) or zlib.crc32(clip.encode()) % _MEAN_SHARD_CLIPS == 0:
+            names = list(clips[start:stop])
+            yield Shard(cache, root, names, stored, artifacts.fingerprint([_stamp(root, name) for name in names]))
+            start = stop
+
+
+def _stamp(root: Path, clip: str) -> tuple[str, int, int, int]:
+    try:
+        status = (root / clip).stat()
+    except OSError:
+        return clip, 0, 0, 0
+    return clip, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Clips:
+    """The features of a manifest's utterances, from the store or straight from the audio: the values are the same."""
+
+    def __init__(self, written: Sequence[Shard]) -> None:
+        self._root, self._stored = written[0].root, written[0].stored
+        self._folders = [str(shard.folder) for shard in written]
+        parts = []
+        for number, shard in enumerate(written):
+            index = pq.ParquetFile(shard.folder / _INDEX).read()
+            frames = index["frames"].to_numpy()
+            place = {"clip": shard.clips, "shard": np.full(len(index), number), "start": frames.cumsum() - frames}
+            parts.append(pa.table({name: index[name] for name in index.column_names} | place))
+        self.table = pa.concat_tables(parts).combine_chunks()  # a row for each utterance; `problem` is null if usable
+
+    def read(self, utterances: NDArray[np.int64]) -> list[Features]:
+        places = self.table.select(["clip", "shard", "start", "frames"]).take(utterances).to_pylist()
+        return [self._read(**place) for place in places]
+
+    def _read(self, clip: str, shard: int, start: int, frames: int) -> Features:
+        if not self._stored:
+            return _compute(audio.read_bytes(self._root / clip), self._root / clip)
+        values = np.fromfile(f"{self._folders[shard]}/{_VALUES}", np.float16, frames * MELS, offset=start * MELS * 2)
+        return values.reshape(frames, MELS)

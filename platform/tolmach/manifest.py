@@ -1,0 +1,68 @@
+"""A corpus in Arrow: a table of utterances, and a table of their translations."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tolmach.tasks import Task
+
+SPEAKER_TRAITS = ("age", "gender", "accent")
+LEFT_OUT = pa.schema(
+    [
+        ("reason", pa.string()),
+        ("table", pa.string()),
+        ("line", pa.int64()),
+        ("clip", pa.string()),
+        ("split", pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Every table here has `split` (train, dev or test), and the `table` and `line` that each row came from."""
+
+    root: Path
+    utterances: pa.Table  # clip (a path under root), language, text, speaker and the speaker's traits
+    translations: pa.Table  # utterance (a row of utterances), language, text
+    left_out: pa.Table  # as LEFT_OUT
+    synthetic: bool = False
+
+    def tasks(self, kind: str, split: str = "train") -> list[Task]:
+        """The `asr` or `st` tasks that have rows in a split."""
+        if kind == "asr":
+            languages = self.utterances["language"].filter(pc.equal(self.utterances["split"], split)).unique()
+            return sorted(Task("asr", language, language) for language in languages.to_pylist())
+        rows = self.translations.select(["utterance", "language"]).filter(pc.equal(self.translations["split"], split))
+        rows = rows.append_column("source", self.utterances["language"].take(rows["utterance"]))
+        pairs = rows.group_by(["source", "language"]).aggregate([]).to_pylist()
+        return sorted(Task("st", pair["source"], pair["language"]) for pair in pairs)
+
+    def rows(self, tasks: Sequence[Task], split: str) -> pa.Table:
+        """The tasks' examples: `task` (a place in `tasks`), `utterance`, the `text` to write, `table` and `line`."""
+        transcripts = self.utterances.append_column("utterance", pa.array(np.arange(len(self.utterances))))
+        tables = {"asr": transcripts, "st": self.translations}
+        parts = []
+        for number, task in enumerate(tasks):
+            table = tables[task.kind]
+            table = table.filter((pc.field("split") == split) & (pc.field("language") == task.target))
+            table = table.filter(pc.equal(self.utterances["language"].take(table["utterance"]), task.source))
+            table = table.select(["utterance", "text", "table", "line"])
+            parts.append(table.append_column("task", pa.array(np.full(len(table), number))))
+        return pa.concat_tables(parts)
+
+
+def digest(*columns: pa.ChunkedArray) -> str:
+    """A hash of the columns' values, whatever their chunks and buffers."""
+    hashed = hashlib.sha256()
+    for column in columns:
+        values = column.cast(pa.large_string()).combine_chunks()
+        whole = pa.LargeListArray.from_arrays([0, len(values)], values)
+        hashed.update(pc.binary_join(whole, pa.scalar("\n", pa.large_string()))[0].as_buffer())
+        hashed.update(b"\0")
+    return hashed.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""The paper's systems, as compositions of stages."""

@@ -1,0 +1,52 @@
+"""A model's folder: its card, its vocabulary and its weights."""
+
+import hashlib
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors.torch
+from torch import Tensor
+
+from tolmach import artifacts
+from tolmach.errors import InputError
+from tolmach.modelcard import ModelCard
+from tolmach.vocab import Vocabulary
+
+_WEIGHTS = "model.safetensors"
+
+
+def save_model(folder: Path, card: ModelCard, vocabulary: Vocabulary, weights: Mapping[str, Tensor]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with artifacts.replacing(folder / _WEIGHTS) as scratch:
+        safetensors.torch.save_file({name: tensor.contiguous() for name, tensor in weights.items()}, scratch)
+        scratch.chmod(folder.stat().st_mode & 0o666)  # safetensors lets only the owner read
+    vocabulary.save(folder)
+    card.save(folder)
+
+
+def load_weights(folder: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load_file(folder / _WEIGHTS)
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{folder / _WEIGHTS} is damaged: {error}") from None
+
+
+def copy_model(source: Path, target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for path in _files(source):
+        with artifacts.replacing(target / path.name) as scratch:
+            shutil.copyfile(path, scratch)
+
+
+def fingerprint(folder: Path) -> str:
+    """A hash of all that is in a model's folder."""
+    digests = []
+    for path in _files(folder):
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return artifacts.fingerprint(digests)
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*"))

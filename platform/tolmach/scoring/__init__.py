@@ -1,0 +1,1 @@
+"""Scores, and the checks that say how far to trust them."""

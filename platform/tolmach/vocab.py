@@ -1,0 +1,84 @@
+"""Text to token ids and back, without changing a character."""
+
+import io
+import json
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import sentencepiece
+
+from tolmach import artifacts
+from tolmach.config import Subwords
+from tolmach.core.tokens import BLANK, EOS, PAD, RESERVED, UNK
+from tolmach.errors import check_format
+
+FORMAT = 1
+PIECES_FILE, SPLITTER_FILE = "vocab.json", "sentencepiece.model"
+_TAG = "<lang:{}>"
+_SPACE = "▁"
+
+
+class Vocabulary:
+    """`pieces` lists the tokens by id; `splitter` is the SentencePiece model that cuts text into them."""
+
+    def __init__(self, pieces: Sequence[str], splitter: bytes) -> None:
+        self.pieces, self._model = list(pieces), splitter
+        self._splitter = sentencepiece.SentencePieceProcessor(model_proto=splitter)
+        self._ids = {piece: number for number, piece in enumerate(pieces)}
+        opening, closing = _TAG.split("{}")
+        self.tags = {p[len(opening) : -len(closing)]: n for p, n in self._ids.items() if p.startswith(opening)}
+        self._silent = {*range(len(RESERVED)), *self.tags.values()}
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    def encode(self, text: str) -> list[int]:
+        return [self._ids.get(piece, UNK) for piece in self._splitter.encode(text, out_type=str)]
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        text = "".join(self.pieces[token] for token in tokens if token not in self._silent)
+        return text.replace(_SPACE, " ").strip(" ")
+
+    def save(self, folder: Path) -> None:
+        artifacts.write_json(folder / PIECES_FILE, {"format": FORMAT, "pieces": self.pieces})
+        with artifacts.replacing(folder / SPLITTER_FILE) as scratch:
+            scratch.write_bytes(self._model)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Vocabulary":
+        stored = json.loads((folder / PIECES_FILE).read_text("utf-8"))
+        check_format(folder / PIECES_FILE, stored["format"], FORMAT)
+        return cls(stored["pieces"], (folder / SPLITTER_FILE).read_bytes())
+
+    @classmethod
+    def learn(cls, sentences: Sequence[str], languages: Iterable[str], settings: Subwords) -> "Vocabulary":
+        """A vocabulary with a tag for each language and every character of the sentences."""
+        tags = [_TAG.format(language) for language in sorted(languages)]
+        characters: set[str] = set()
+        for sentence in sentences:
+            characters.update(sentence)
+        fewest = len(RESERVED) + len(tags) + len(characters - {" "} | {_SPACE})
+        keeps_apart = settings.kind == "bpe" and not settings.merge_ideographs
+        apart = {c for c in characters if keeps_apart and unicodedata.name(c, "").startswith("CJK UNIFIED")}
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(sentences),
+            model_writer=model,
+            model_type=settings.kind,
+            vocab_size=max(fewest, settings.size) if settings.kind == "bpe" else fewest,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            # Coverage is counted in floating point, which rounds away the rarest characters of a large text.
+            required_chars="".join(sorted(characters - apart - {" "})),
+            normalization_rule_name="identity",  # the default, NFKC, rewrites Chinese and Japanese punctuation
+            control_symbols=tags,
+            user_defined_symbols=sorted(apart),
+            bos_id=BLANK,
+            pad_id=PAD,
+            eos_id=EOS,
+            unk_id=UNK,
+            minloglevel=2,
+        )
+        splitter = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+        return cls([splitter.id_to_piece(number) for number in range(len(splitter))], model.getvalue())

@@ -1,0 +1,42 @@
+"""Decode one worker's share of an evaluation set."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from tolmach.config import Search
+from tolmach.features import Clips
+from tolmach.workers.seat import Seat
+from tolmach.workers.translate import Translator
+
+HYPOTHESES = pa.schema([("row", pa.int64()), ("hypothesis", pa.string()), ("score", pa.float64()), ("cut", pa.bool_())])
+_CLIPS_AT_ONCE = 128
+
+
+@dataclass(frozen=True)
+class Decode:
+    model: Path
+    clips: Clips
+    rows: pa.Table  # row, utterance, language: readable clips only
+    search: Search
+
+    def __call__(self, seat: Seat) -> pa.Table:
+        """This worker's hypotheses. It reports the number of rows each time it has done some."""
+        translator = Translator(self.model, seat.device)
+        clips = self.rows.group_by("utterance", use_threads=False).aggregate([("row", "list"), ("language", "list")])
+        frames = self.clips.table["frames"].take(clips["utterance"]).to_numpy()
+        mine = clips.take(np.argsort(frames, kind="stable")[seat.rank :: seat.workers])
+        parts = [HYPOTHESES.empty_table()]
+        for start in range(0, len(mine), _CLIPS_AT_ONCE):
+            chunk = mine.slice(start, _CLIPS_AT_ONCE).to_pydict()
+            found = translator.decode(self.clips.read(chunk["utterance"]), chunk["language_list"], self.search)
+            done = [
+                (row, *translation)
+                for rows, translations in zip(chunk["row_list"], found, strict=True)
+                for row, translation in zip(rows, translations, strict=True)
+            ]
+            parts.append(pa.table([list(column) for column in zip(*done, strict=True)], schema=HYPOTHESES))
+            seat.report(len(done))
+        return pa.concat_tables(parts)

@@ -1,0 +1,17 @@
+"""What a worker knows of its place in the job."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+def _discard(_: Any) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Seat:
+    rank: int = 0
+    workers: int = 1
+    device: str = "cpu"
+    report: Callable[[Any], None] = _discard  # sends news to the job's driver

@@ -1,0 +1,118 @@
+"""Translate with a saved model."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tolmach import audio as sound
+from tolmach.config import Search, check_ranges
+from tolmach.core.model import Model, Speech
+from tolmach.core.sampler import passes, stack
+from tolmach.core.search import beam_search
+from tolmach.core.tokens import EOS
+from tolmach.errors import InputError
+from tolmach.modelcard import ModelCard
+from tolmach.saved import load_weights
+from tolmach.vocab import Vocabulary
+
+Audio = str | os.PathLike[str] | NDArray[Any] | torch.Tensor
+
+_CLIPS_IN_MEMORY = 256
+_FRAME_BEAMS = {"cpu": 100_000, "cuda": 500_000}  # frames times beams in one search, which bounds its memory
+
+
+class Translation(NamedTuple):
+    text: str
+    score: float
+    cut: bool  # ended by the length limit
+
+
+class Translator:
+    """A model, ready to translate. It decodes in fp32, where a clip's text does not depend on its batch."""
+
+    def __init__(self, folder: str | os.PathLike[str], device: str | None = None) -> None:
+        folder = Path(folder)
+        self.card, self.vocabulary = ModelCard.load(folder), Vocabulary.load(folder)
+        with torch.random.fork_rng(devices=[]):
+            self.model = Model(self.card.architecture, len(self.vocabulary), self.card.ctc_tokens)
+        self.model.load_state_dict(load_weights(folder), assign=True)
+        self.model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+    @property
+    def languages(self) -> list[str]:
+        """The languages that the model writes."""
+        return list(self.card.languages)
+
+    @overload
+    def translate(self, audio: Audio, to: str | None = ..., *, beam: int = ..., rate: int | None = ...) -> str: ...
+    @overload
+    def translate(
+        self, audio: Sequence[Audio], to: str | None = ..., *, beam: int = ..., rate: int | None = ...
+    ) -> list[str]: ...
+    def translate(
+        self, audio: Audio | Sequence[Audio], to: str | None = None, *, beam: int = Search.beam, rate: int | None = None
+    ) -> str | list[str]:
+        """The text of a clip in the language `to`, or a list of texts for a list of clips.
+
+        A clip is a path, or an array of samples at `rate`: floats from -1 to 1 or 16-bit integers, in one or more channels.
+        """
+        if isinstance(audio, str | os.PathLike | np.ndarray | torch.Tensor):
+            return next(self.stream([audio], to, beam=beam, rate=rate))
+        return list(self.stream(audio, to, beam=beam, rate=rate))
+
+    def stream(
+        self, clips: Iterable[Audio], to: str | None = None, *, beam: int = Search.beam, rate: int | None = None
+    ) -> Iterator[str]:
+        """The texts of any number of clips, in order and in bounded memory."""
+        language, search, remaining = self.card.language(to), Search(beam), iter(clips)
+        check_ranges(search)
+        while chunk := [self._features(clip, rate) for clip in itertools.islice(remaining, _CLIPS_IN_MEMORY)]:
+            yield from (found[0].text for found in self.decode(chunk, [[language]] * len(chunk), search))
+
+    @torch.inference_mode()
+    def decode(
+        self, features: Sequence[NDArray[Any]], languages: Sequence[Sequence[str]], search: Search
+    ) -> list[list[Translation]]:
+        """Translate each clip into each of its languages, encoding it once."""
+        device = self.model.device
+        frames = np.array([len(clip) for clip in features])
+        room = _FRAME_BEAMS.get(device.type, _FRAME_BEAMS["cpu"]) // max(5, search.beam)
+        found: dict[tuple[int, str], Translation] = {}
+        for clips in passes(np.argsort(frames, kind="stable"), frames, room):
+            padded = torch.from_numpy(stack([features[clip] for clip in clips])).to(device).float()
+            speech = self.model.encoder(padded, torch.from_numpy(frames[clips]).to(device))
+            wanted = [(row, clip, language) for row, clip in enumerate(clips) for language in languages[clip]]
+            size = max(1, room // padded.shape[1])
+            for start in range(0, len(wanted), size):
+                rows, chosen, targets = map(list, zip(*wanted[start : start + size], strict=True))
+                prompts = torch.tensor([self._prompt(target) for target in targets], device=device)
+                limits = torch.tensor([self.card.token_limit(frames[clip]) for clip in chosen], device=device)
+                heard = Speech(speech.states[rows], speech.real[rows])
+                best = beam_search(self.model.decoder, heard, prompts, limits, search, self.card.scores_tag)
+                for clip, target, (tokens, score, cut) in zip(chosen, targets, best, strict=True):
+                    found[clip, target] = Translation(self.vocabulary.decode(tokens), score, cut)
+        return [[found[clip, language] for language in targets] for clip, targets in enumerate(languages)]
+
+    def _prompt(self, language: str) -> list[int]:
+        return [EOS, self.vocabulary.tags[language]] if self.vocabulary.tags else [EOS]
+
+    def _features(self, clip: Audio, rate: int | None) -> NDArray[np.float32]:
+        if isinstance(clip, str | os.PathLike):
+            return sound.features(*sound.decode(sound.read_bytes(clip), clip), self.card.sample_rate)
+        if rate is None:
+            raise InputError("an array of samples needs its sample rate: pass rate=")
+        samples = clip.numpy(force=True) if isinstance(clip, torch.Tensor) else np.asarray(clip)
+        if samples.dtype == np.int16:
+            samples = samples / 32768
+        if samples.ndim not in (1, 2) or samples.dtype.kind != "f":
+            raise InputError(
+                f"samples must be floats or int16 in 1 or 2 dimensions, not {samples.dtype}{samples.shape}"
+            )
+        samples = samples.T if samples.shape[0] < samples.shape[-1] else samples  # channels are the shorter axis
+        return sound.features(sound.checked(samples, rate, "array"), rate, self.card.sample_rate)
