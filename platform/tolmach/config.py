@@ -72,8 +72,14 @@ class Training:
     """Frames in a step, over all workers; never more than the training set holds."""
     bucket_frames: int = 40_000
     """Frames in a length bucket, of which a step has one or more."""
+    optimiser: Literal["adam", "muon"] = "adam"
+    """Adam for all weights, or Muon for the hidden matrices and Adam for the rest."""
+    beta2: float = 0.999
+    """How slowly Adam forgets the size of past gradients."""
+    weight_decay: float = 0.0
+    """Decoupled weight decay."""
     learning_rate: float = 2e-3
-    """Adam's rate at the end of the warm-up."""
+    """The rate at the end of the warm-up."""
     warmup: int = 10_000
     """Steps over which the rate rises from zero."""
     decay: Literal["inverse-sqrt", "linear"] = "inverse-sqrt"
@@ -143,14 +149,16 @@ class Config:
 
 
 _TINY = Training(
-    batch_frames=6000,
-    bucket_frames=6000,
+    batch_frames=3000,
+    optimiser="muon",
+    beta2=0.95,
+    clip_norm=1.0,
     learning_rate=3e-3,
-    warmup=100,
+    warmup=40,
     decay="linear",
-    dropout=0.1,
+    dropout=0.0,
     inner_dropout=False,
-    ctc_weight=0.5,
+    ctc_weight=1.0,
     checkpoint_every=50,
 )
 
@@ -162,8 +170,8 @@ PRESETS: dict[str, Config] = {
         ),
         vocab=Subwords("bpe", 1000, merge_ideographs=False),
         augment=Augment(frequency_masks=2, frequency_width=15, time_masks=2, time_width=10, stretch=0.15, warp=4.0),
-        asr=replace(_TINY, steps=1000),
-        st=replace(_TINY, steps=2000),
+        asr=replace(_TINY, steps=500),
+        st=replace(_TINY, steps=1500),
     ),
     "s": Config(),
     "m": Config(preset="m", model=Architecture(width=512, heads=8), st=Training(freeze_encoder=1000, dropout=0.15)),
@@ -181,7 +189,7 @@ _POSITIVE = {
     *("decoder_layers", "convolutions", "channels", "size", "batch_frames", "bucket_frames", "learning_rate"),
     *("clip_norm", "checkpoint_every", "average", "beam"),
 }
-_BELOW = {"dropout": 1, "label_smoothing": 1, "stretch": 1, "beam": MAX_BEAM + 1, "convolutions": 6, "seed": 2**32}
+_BELOW = {"beta2": 1, "dropout": 1, "label_smoothing": 1, "stretch": 1, "beam": MAX_BEAM + 1, "convolutions": 6, "seed": 2**32}
 
 
 def flatten(settings: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import tyro
+from tyro import _errors as refusals  # tyro's only hook for its errors; it is private, so its version is bounded
 
 from tolmach.errors import InputError
 
@@ -13,7 +14,27 @@ T = TypeVar("T")
 
 
 def parse(kind: type[T], prog: str, arguments: Sequence[str], default: T | None = None) -> T:
-    return tyro.cli(kind, prog=prog, args=arguments, default=default)
+    def refuse(event: refusals.ParseErrorEvent) -> None:
+        raise InputError(f"{_describe(event)}; see `{prog} --help`")
+
+    with refusals.on_parse_error(refuse):
+        return tyro.cli(kind, prog=prog, args=arguments, default=default)
+
+
+def _describe(event: refusals.ParseErrorEvent) -> str:
+    match event:
+        case refusals.UnrecognizedArgs(tokens=tokens):
+            return f"unknown flag or argument {tokens[0]}"
+        case refusals.MissingArgs(unrecognized_tokens=[first, *_]):
+            return f"unknown flag or argument {first}"
+        case refusals.MissingArgs(missing_arguments=missing):
+            return f"missing {', '.join(each.arg.display_name() for each in missing)}"
+        case refusals.InvalidChoice(argument=argument, value=value, choices=choices):
+            return f"{argument.display_name()} is {value!r}: choose from {', '.join(choices)}"
+        case refusals.BadValue(argument=argument) | refusals.InstantiationFailure(argument=argument) if argument:
+            takes = str(argument.lowered.metavar).replace("{None}|", "")
+            return f"{argument.display_name()} needs a value of the form {takes}"
+    return "the flags cannot be read"
 
 
 @contextlib.contextmanager

@@ -59,6 +59,7 @@ def _start_embedded(home: Path) -> None:
     (home / "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    os.environ.setdefault("RAY_worker_niceness", "0")  # at Ray's 15, any other busy program starves the job
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     # Python finds packages installed with `pip install --user` through the home folder too.
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())

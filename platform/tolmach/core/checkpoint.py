@@ -28,7 +28,8 @@ def saved_steps(folder: Path) -> list[int]:
 
 
 def save(learner: Learner, path: Path) -> None:
-    state = {"step": learner.step, "model": learner.model.state_dict(), "optimiser": learner.optimiser.state_dict()}
+    optimisers = [optimiser.state_dict() for optimiser in learner.optimisers]
+    state = {"step": learner.step, "model": learner.model.state_dict(), "optimisers": optimisers}
     with path.open("wb") as file:
         torch.save({"format": FORMAT, **state}, file)
 
@@ -36,7 +37,8 @@ def save(learner: Learner, path: Path) -> None:
 def restore(learner: Learner, path: Path) -> None:
     state = _load(path)
     learner.model.load_state_dict(state["model"])
-    learner.optimiser.load_state_dict(state["optimiser"])
+    for optimiser, saved in zip(learner.optimisers, state["optimisers"], strict=True):
+        optimiser.load_state_dict(saved)
     learner.step = state["step"]
 
 

@@ -11,6 +11,7 @@ from tolmach.config import Precision, Training
 from tolmach.core.layers import Noise
 from tolmach.core.loss import Batch, Losses, losses
 from tolmach.core.model import QUIET, Model
+from tolmach.core.muon import Muon
 
 
 def learning_rate(settings: Training, step: int) -> float:
@@ -41,13 +42,23 @@ def add_over_workers(tensors: Sequence[Tensor]) -> None:
             tensor.copy_(total.view_as(tensor))
 
 
+def _optimisers(model: Model, settings: Training, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
+    parts = [model.encoder, model.decoder.blocks] if settings.optimiser == "muon" else []
+    hidden = [layer.weight for part in parts for layer in part.modules() if isinstance(layer, torch.nn.Linear)]
+    taken = set(hidden)
+    rest = [parameter for parameter in model.parameters() if parameter not in taken]
+    adam = torch.optim.AdamW(rest, betas=(0.9, settings.beta2), weight_decay=settings.weight_decay, fused=True)
+    return [adam, Muon(hidden, settings.weight_decay, dtype)] if hidden else [adam]
+
+
 class Learner:
-    """A model, its optimiser and the number of steps taken: all the state that training has."""
+    """A model, its optimisers and the number of steps taken: all the state that training has."""
 
     def __init__(self, model: Model, settings: Training, precision: Precision, seed: int, rank: int = 0) -> None:
         self.model, self.settings, self.step = model, settings, 0
-        self.optimiser = torch.optim.Adam(model.parameters(), fused=True)
         self.bf16 = uses_bf16(precision, model.device)
+        self.optimisers = _optimisers(model, settings, torch.bfloat16 if self.bf16 else torch.float32)
+        self._parameters = list(model.parameters())
         self._noise = Noise(settings.dropout, settings.dropout if settings.inner_dropout else 0.0)
         self._seed = [seed, rank]
 
@@ -57,7 +68,8 @@ class Learner:
         self._seed_dropout()
         if settings.freeze_encoder:
             model.encoder.requires_grad_(self.step >= settings.freeze_encoder)
-        self.optimiser.zero_grad()
+        for optimiser in self.optimisers:
+            optimiser.zero_grad()
         sums = self._run(batches, self._noise)
         gradients = self._gradients()
         add_over_workers([sums, *gradients])
@@ -65,8 +77,9 @@ class Learner:
         norm = torch.nn.utils.get_total_norm(gradients, foreach=True) / total.tokens
         # One pass both divides by the global batch's tokens and clips.
         torch._foreach_mul_(gradients, (settings.clip_norm / (norm + 1e-6)).clamp(max=1) / total.tokens)
-        self.optimiser.param_groups[0]["lr"] = learning_rate(settings, self.step)
-        self.optimiser.step()
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = learning_rate(settings, self.step)
+            optimiser.step()
         self.step += 1
         measures = {"loss": total.smoothed / total.tokens, "nll": total.nll / total.tokens, "gradient_norm": norm}
         return measures | ({"ctc": total.ctc / total.tokens} if model.ctc else {})
@@ -98,7 +111,7 @@ class Learner:
 
     def _gradients(self) -> list[Tensor]:
         gradients = []
-        for parameter in self.optimiser.param_groups[0]["params"]:
+        for parameter in self._parameters:
             if parameter.requires_grad:
                 if parameter.grad is None:
                     parameter.grad = torch.zeros_like(parameter)

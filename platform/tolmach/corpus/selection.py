@@ -14,6 +14,7 @@ from tolmach.tasks import Task, is_unspaced
 MAX_FRAMES = 3000
 MAX_CHARACTERS = 512
 
+_COLUMNS = ["task", "utterance", "text", "transcript", "frames"]
 _SPACES = ((r"[\x{200b}\x{feff}\x{ad}]", ""), (r"[\s\pZ\p{Cc}]+", " "))
 _PUNCTUATION = (("[“”„‟]", '"'), ("« ?| ?»", '"'), ("[‘’‚´`]", "'"), ("[‐‑–—]", "-"), ("…", "..."))
 _REMOVAL_MARK = r"(?i)\[(to )?removed?\]"
@@ -26,6 +27,11 @@ def normalise(text: pa.ChunkedArray, language: str) -> pa.ChunkedArray:
     return pc.utf8_trim(text, " ")
 
 
+def _as_spoken(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without case and punctuation, which CTC cannot hear."""
+    return normalise(pc.replace_substring_regex(pc.utf8_lower(text), r"\pP", ""), "")
+
+
 @dataclass(frozen=True)
 class Selection:
     """The rows that a stage learns from."""
@@ -34,15 +40,15 @@ class Selection:
     rows: pa.Table  # task (a place in tasks), utterance, text, transcript, frames
     left_out: pa.Table
 
-    def fingerprint(self, clips: Clips, transcripts: bool) -> str:
+    def fingerprint(self, clips: Clips) -> str:
         """Changes with any text or sound that is learnt from, and with nothing else."""
         audio = clips.table["digest"].take(self.rows["utterance"])
         names = pa.chunked_array([[str(task) for task in self.tasks]])
-        return digest(names, self.rows["task"], self.rows["text"], audio, *[self.rows["transcript"]] * transcripts)
+        return digest(names, self.rows["task"], self.rows["text"], audio, self.rows["transcript"])
 
 
-def select(manifest: Manifest, clips: Clips, tasks: Sequence[Task], split: str = "train") -> Selection:
-    """The tasks' usable rows. A task that has none is not in the result."""
+def select(manifest: Manifest, clips: Clips, tasks: Sequence[Task], split: str, transcripts: bool) -> Selection:
+    """The tasks' usable rows. A task that has none is not in the result. Only CTC needs `transcripts`."""
     kept_tasks: list[Task] = []
     kept, left_out = [], [LEFT_OUT.empty_table()]
     for task in tasks:
@@ -61,12 +67,9 @@ def select(manifest: Manifest, clips: Clips, tasks: Sequence[Task], split: str =
         clip = manifest.utterances["clip"].take(utterance)
         reasons = pa.table([problem, rows["table"], rows["line"], clip, pa.repeat(split, len(rows))], schema=LEFT_OUT)
         left_out.append(reasons.drop_null())
-        transcript = normalise(manifest.utterances["text"].take(utterance), task.source)
+        transcript = _as_spoken(manifest.utterances["text"].take(utterance)) if transcripts else pa.repeat("", len(rows))
         number = np.full(len(rows), len(kept_tasks))
         usable = pa.table([number, utterance, text, transcript, frames], _COLUMNS).filter(pc.is_null(problem))
         kept.append(usable)
         kept_tasks += [task] * bool(len(usable))
     return Selection(kept_tasks, pa.concat_tables(kept).combine_chunks(), pa.concat_tables(left_out))
-
-
-_COLUMNS = ["task", "utterance", "text", "transcript", "frames"]

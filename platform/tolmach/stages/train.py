@@ -66,7 +66,7 @@ class Stage:
 def stage(
     job: Job, corpus: Corpus, name: str, tasks: Sequence[Task], settings: Training, encoder: Stage | None = None
 ) -> Stage:
-    config, data = job.config, select(corpus.manifest, corpus.clips, tasks)
+    config, data = job.config, select(corpus.manifest, corpus.clips, tasks, "train", bool(settings.ctc_weight))
     if not data.tasks:
         first = data.left_out.slice(0, 1).to_pylist()[0]
         raise InputError("no row can be trained on; in {table}, line {line}: {reason}".format(**first))
@@ -75,7 +75,7 @@ def stage(
     settings = settings if encoder else replace(settings, freeze_encoder=0)
     inputs = {
         "formats": [_ARITHMETIC, features.FORMAT, vocab.FORMAT, checkpoint.FORMAT],
-        "data": data.fingerprint(corpus.clips, transcripts=bool(settings.ctc_weight)),
+        "data": data.fingerprint(corpus.clips),
         "synthetic": corpus.manifest.synthetic,
         "encoder": encoder.folder.name if encoder else None,
         "training": settings,
@@ -119,7 +119,7 @@ def _fit(job: Job, stage: Stage, later_frames: int) -> None:
             selection.rows, corpus.clips, plan, tags, vocabulary, ctc, policy, config.seed, config.pass_frames
         )
 
-    dev = select(corpus.manifest, corpus.clips, data.tasks, "dev")
+    dev = select(corpus.manifest, corpus.clips, data.tasks, "dev", transcripts=False)
     card = ModelCard(config.model, languages, audio.RATE, len(ctc or ()), synthetic=corpus.manifest.synthetic)
     encoder = stage.encoder.folder / MODEL_FOLDER if stage.encoder else None
     fit = Fit(
@@ -150,7 +150,7 @@ def _ctc_vocabulary(job: Job, stage: Stage) -> Vocabulary:
     """A CTC layer comes with its encoder, so it keeps the vocabulary of the stage that began it."""
     if stage.encoder and stage.encoder.settings.ctc_weight:
         return _ctc_vocabulary(job, stage.encoder)
-    return _vocabulary(job, stage.data.rows["transcript"], sorted({task.source for task in stage.data.tasks}))
+    return _vocabulary(job, stage.data.rows["transcript"], [])
 
 
 def _vocabulary(job: Job, text: pa.ChunkedArray, languages: list[str]) -> Vocabulary:
