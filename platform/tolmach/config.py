@@ -60,6 +60,8 @@ class Augment:
     """Largest change of tempo, as a share."""
     warp: float = 0.0
     """Largest shift along the mel axis, in bins: it imitates other voices."""
+    noise: float = 0.0
+    """Share of clips that get background noise."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,7 @@ class Config:
     features: Literal["stored", "audio"] = "stored"
     """Keep filter banks in the cache, or compute them from the audio for every batch. The batches are the same."""
     precision: Precision = "auto"
-    """Arithmetic in training: auto is bf16 where the hardware has it, else fp32."""
+    """Arithmetic in training: auto is bf16 where the hardware gains from it, else fp32."""
     pass_frames: int = 50_000
     """Most padded frames in one forward pass. Lower it to save memory: a step's rows stay the same."""
     split: Literal["test", "dev"] = "test"
@@ -189,7 +191,15 @@ _POSITIVE = {
     *("decoder_layers", "convolutions", "channels", "size", "batch_frames", "bucket_frames", "learning_rate"),
     *("clip_norm", "checkpoint_every", "average", "beam"),
 }
-_BELOW = {"beta2": 1, "dropout": 1, "label_smoothing": 1, "stretch": 1, "beam": MAX_BEAM + 1, "convolutions": 6, "seed": 2**32}
+_BELOW = {
+    "beta2": 1,
+    "dropout": 1,
+    "label_smoothing": 1,
+    "stretch": 1,
+    "beam": MAX_BEAM + 1,
+    "convolutions": 6,
+    "seed": 2**32,
+}
 
 
 def flatten(settings: Any) -> dict[str, Any]:

@@ -40,7 +40,8 @@ _RENAMED = (
     (r"encoder_attn", "cross"),
     (r"(final_)?layer_norm", "norm"),
     (r"q_proj", "query"),
-    (r"k_proj", "key_value"),
+    (r"k_proj", "key"),
+    (r"v_proj", "value"),
     (r"out_proj", "out"),
     (r"fc1", "expand"),
     (r"fc2", "contract"),
@@ -55,10 +56,10 @@ def import_fairseq(checkpoint: Path, data: Path, out: Path, language: str | None
     vocabulary = _read_vocabulary(data, settings)
     if settings.get("prepend_tgt_lang_tag"):
         languages = sorted(vocabulary.tags)
+    elif vocabulary.tags:
+        raise InputError(f"{data / 'config.yaml'} does not set prepend_tgt_lang_tag, but its vocabulary has tags")
     else:
-        languages, vocabulary_has_tags = [canonical(language)] if language else [], bool(vocabulary.tags)
-        if vocabulary_has_tags:
-            raise InputError(f"{data / 'config.yaml'} does not set prepend_tgt_lang_tag, but its vocabulary has tags")
+        languages = [canonical(language)] if language else []
     if not languages:
         raise InputError("this model has no language tags: name the language that it writes with --language")
 
@@ -97,9 +98,11 @@ def _read_vocabulary(data: Path, settings: dict[str, Any]) -> Vocabulary:
     dictionary = data / Path(settings.get("vocab_filename", "dict.txt")).name
     splitter = data / Path(settings["bpe_tokenizer"]["sentencepiece_model"]).name
     lines = dictionary.read_text("utf-8-sig").split("\n")
-    return Vocabulary(
-        [*RESERVED, *(line.rsplit(" ", 1)[0] for line in lines if line.strip(" "))], splitter.read_bytes()
-    )
+    pieces = [*RESERVED, *(line.rsplit(" ", 1)[0] for line in lines if line.strip(" "))]
+    try:
+        return Vocabulary(pieces, splitter.read_bytes())
+    except RuntimeError:
+        raise InputError(f"{splitter} is not a SentencePiece model") from None
 
 
 def _read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -142,10 +145,8 @@ def _architecture(path: Path, options: dict[str, Any]) -> Architecture:
 def _convert(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     converted = {}
     for name, tensor in weights.items():
-        if _UNUSED.fullmatch(name) or ".v_proj." in name:
+        if _UNUSED.fullmatch(name) or name.endswith(".k_proj.bias"):  # softmax cancels a bias on keys
             continue
-        if ".k_proj." in name:
-            tensor = torch.cat([tensor, weights[name.replace(".k_proj.", ".v_proj.")]])
         if tensor.ndim == 3:  # a convolution's (outputs, inputs, kernel)
             tensor = tensor.transpose(1, 2).flatten(1)
         for theirs, ours in _RENAMED:

@@ -60,6 +60,8 @@ def _start_embedded(home: Path) -> None:
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
     os.environ.setdefault("RAY_worker_niceness", "0")  # at Ray's 15, any other busy program starves the job
+    os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
+    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")  # also how late the end of a stage is noticed
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     # Python finds packages installed with `pip install --user` through the home folder too.
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())

@@ -1,19 +1,22 @@
 """Ray Data carries out work that is already planned: extracting shards, and building each worker's batches."""
 
+from __future__ import annotations
+
 import functools
 import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import ray
 from ray.data import DataIterator, Dataset, Datasource, ReadTask
 from ray.data.block import BlockMetadata
 
-from tolmach.core.loss import Batch
-from tolmach.features import Shard
-from tolmach.loader import Loader
+if TYPE_CHECKING:  # Ray Train's own processes load this module, and would spend seconds importing torch
+    from tolmach.core.loss import Batch
+    from tolmach.features import Shard
+    from tolmach.loader import Loader
 
 _FRAMES_IN_TASK = 400_000  # 64 MB: enough that Ray's cost for each task does not show
 _MOST_TASKS = 2000
@@ -50,7 +53,7 @@ def write_shards(shards: Sequence[Shard]) -> Iterator[int]:
         yield row["clips"]
 
 
-def _load(loader: "ray.ObjectRef[Loader]", steps: range, rank: int, workers: int) -> Iterator[pa.Table]:
+def _load(loader: ray.ObjectRef[Loader], steps: range, rank: int, workers: int) -> Iterator[pa.Table]:
     source = ray.get(loader)
     for step in steps:
         # A step's batches differ in number and shape, so they travel as one opaque row.

@@ -116,17 +116,18 @@ class Attention(nn.Module):
         self.heads = heads
         self.norm = nn.LayerNorm(width)
         self.query = nn.Linear(width, width)
-        self.key_value = nn.Linear(width, 2 * width)
+        # Softmax cancels a bias on keys. Its gradient would be pure rounding error, which Adam scales up to full size.
+        self.key = nn.Linear(width, width, bias=False)
+        self.value = nn.Linear(width, width)
         self.out = nn.Linear(width, width)
-        bound = math.sqrt(1.5 / width)  # Xavier's for one square projection, at a gain of 1/sqrt(2)
-        nn.init.uniform_(self.query.weight, -bound, bound)
-        nn.init.uniform_(self.key_value.weight, -bound, bound)
+        for projection in (self.query, self.key, self.value):
+            nn.init.xavier_uniform_(projection.weight, gain=2**-0.5)
         nn.init.xavier_uniform_(self.out.weight)
         nn.init.zeros_(self.out.bias)
 
     def keys_and_values(self, x: Tensor) -> Tensor:
         """(2, batch, heads, positions, head size)"""
-        return self.key_value(x).unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        return torch.stack([part(x).unflatten(2, (self.heads, -1)).transpose(1, 2) for part in (self.key, self.value)])
 
     def forward(
         self, x: Tensor, real: Tensor | None, rate: float, source: Tensor | None = None, past: Past | None = None

@@ -13,6 +13,8 @@ from tolmach.core.loss import Batch, Losses, losses
 from tolmach.core.model import QUIET, Model
 from tolmach.core.muon import Muon
 
+_NARROWEST_FOR_BF16 = 256
+
 
 def learning_rate(settings: Training, step: int) -> float:
     """The rate of the update that follows `step` finished ones."""
@@ -23,14 +25,14 @@ def learning_rate(settings: Training, step: int) -> float:
     return settings.learning_rate * math.sqrt(max(1, settings.warmup) / max(1, step))
 
 
-def uses_bf16(precision: Precision, device: torch.device) -> bool:
-    """`auto` asks for bf16 instructions: emulated, bf16 is far slower than fp32."""
-    if precision != "auto":
-        return precision == "bf16"
-    if device.type == "cuda":
+def _gains_from_bf16(model: Model) -> bool:
+    """Without instructions for it, bf16 is far slower than fp32."""
+    if model.device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    # A CPU compiles a bf16 kernel for each new batch shape, which costs a narrow model more than bf16 saves.
+    wide = model.decoder.embedding.embedding_dim >= _NARROWEST_FOR_BF16
+    return wide and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 def add_over_workers(tensors: Sequence[Tensor]) -> None:
@@ -56,7 +58,7 @@ class Learner:
 
     def __init__(self, model: Model, settings: Training, precision: Precision, seed: int, rank: int = 0) -> None:
         self.model, self.settings, self.step = model, settings, 0
-        self.bf16 = uses_bf16(precision, model.device)
+        self.bf16 = _gains_from_bf16(model) if precision == "auto" else precision == "bf16"
         self.optimisers = _optimisers(model, settings, torch.bfloat16 if self.bf16 else torch.float32)
         self._parameters = list(model.parameters())
         self._noise = Noise(settings.dropout, settings.dropout if settings.inner_dropout else 0.0)

@@ -28,7 +28,7 @@ def beam_search(
     tag's log-probability counts towards the score, although no model is trained to predict it.
     """
     beam, device = search.beam, prompts.device
-    sources, real = [source.contiguous() for source in decoder.listen(speech.states)], speech.real
+    sources, real = decoder.listen(speech.states), speech.real
     past = [Past() for _ in sources]
     finished: list[list[Hypothesis]] = [[] for _ in prompts]
     clips = torch.arange(len(prompts), device=device)  # those still being searched

@@ -67,7 +67,9 @@ def select(manifest: Manifest, clips: Clips, tasks: Sequence[Task], split: str, 
         clip = manifest.utterances["clip"].take(utterance)
         reasons = pa.table([problem, rows["table"], rows["line"], clip, pa.repeat(split, len(rows))], schema=LEFT_OUT)
         left_out.append(reasons.drop_null())
-        transcript = _as_spoken(manifest.utterances["text"].take(utterance)) if transcripts else pa.repeat("", len(rows))
+        transcript = (
+            _as_spoken(manifest.utterances["text"].take(utterance)) if transcripts else pa.repeat("", len(rows))
+        )
         number = np.full(len(rows), len(kept_tasks))
         usable = pa.table([number, utterance, text, transcript, frames], _COLUMNS).filter(pc.is_null(problem))
         kept.append(usable)

@@ -24,7 +24,7 @@ from tolmach.stages.prepare import Corpus
 from tolmach.tasks import Task
 from tolmach.terminal import duration, progress
 from tolmach.vocab import Vocabulary
-from tolmach.workers.fit import MODEL_FOLDER, Fit, Report
+from tolmach.workers.fit import MODEL_FOLDER, Fit
 
 _ARITHMETIC = 1  # raise it with any change that makes the same settings give other weights
 _SECONDS_BEFORE_ESTIMATE = 5
@@ -130,7 +130,7 @@ def _fit(job: Job, stage: Stage, later_frames: int) -> None:
     estimated = False
     dev_loss = ""
 
-    def listen(report: Report) -> None:
+    def listen(report: tuple[int, dict[str, float]]) -> None:
         nonlocal first, estimated, dev_loss
         step, measures = report
         job.tracker.log({f"{stage.name}/{name}": value for name, value in measures.items()}, step)

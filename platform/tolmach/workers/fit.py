@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,13 +26,6 @@ _DEV_STEPS = 4  # the dev loss is measured on a fixed sample of this many steps'
 _EARLY_REPORTS = (1, 2, 4, 8, 16, 32, 64)  # so that a slow job soon knows how long it will take
 
 
-class Report(NamedTuple):
-    """The means since the last report, once `step` steps are done."""
-
-    step: int
-    measures: dict[str, float]
-
-
 @dataclass(frozen=True)
 class Fit:
     folder: Path
@@ -47,7 +39,10 @@ class Fit:
     dev: Loader | None = None
 
     def __call__(self, seat: Seat, steps: Iterable[Sequence[Batch]]) -> None:
-        """Learn from this worker's batches for each step from `start` on. The first worker does all the writing."""
+        """Learn from this worker's batches for each step from `start` on.
+
+        The first worker does all the writing, and reports (steps done, the means since its last report).
+        """
         settings, learner = self.settings, self._learner(seat)
         dev = (
             [b for step in range(_DEV_STEPS) for b in self.dev.batches(step, seat.rank, seat.workers)]
@@ -66,7 +61,7 @@ class Fit:
                 if saving and seat.rank == 0:
                     self._save(learner)
                 if seat.rank == 0:
-                    seat.report(Report(step, measures))
+                    seat.report((step, measures))
         if learner.step != settings.steps:
             raise RuntimeError(f"the batches ended at step {learner.step} of {settings.steps}")
         if seat.rank == 0:

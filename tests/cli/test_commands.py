@@ -1,0 +1,75 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from samples import write_corpus
+from tolmach.cli.job import settings
+from tolmach.config import resolve
+
+TOLMACH = Path(sys.executable).with_name("tolmach")
+
+
+def run(*arguments, cwd=None):
+    """The command's result, the lines it wrote to stderr, and the packages it imported."""
+    command = [sys.executable, "-X", "importtime", TOLMACH, *map(str, arguments)]
+    result = subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", timeout=120)
+    lines = result.stderr.splitlines()
+    packages = {line.rpartition("|")[2].strip() for line in lines if line.startswith("import time:")}
+    return result, [line for line in lines if not line.startswith("import time:")], packages
+
+
+def test_an_imported_model_translates_files_in_order_without_ray(reference, expected, tmp_path):
+    assert run("import-fairseq", reference / "checkpoint.pt", "--data", reference, "--out", tmp_path)[0].returncode == 0
+    clips = [clip for clip in expected["clips"] if clip["tgt_lang"] == "zh-CN"]
+    result, errors, packages = run("translate", tmp_path, *(reference / clip["audio"] for clip in clips), "--to", "zh")
+    assert (result.stdout.splitlines(), errors) == ([clip["beam"]["text"] for clip in clips], [])
+    assert "torch" in packages
+    assert not packages & {"ray", "mlflow"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run a2a --corpus nowhere", "corpus nowhere does not exist"),
+        ("run a2a --corpus corpus/en/clips", "has no covost_v2"),
+        ("run a2a --corpus s3://bucket/covost", "local or mounted disks only"),
+        ("run a2e --corpus corpus/en", "no train rows for a2e"),
+        ("run a2a --stepz 3", "unknown flag or argument --stepz"),
+        ("run a2a --steps many", "--steps needs a value of the form INT"),
+        ("run a2a --preset xl", "choose from tiny, s, m, l"),
+        ("run a2a --temperature 0", "--temperature is 0.0: it must be above 0"),
+        ("run a2a --st.dropout 1", "--st.dropout is 1.0: it must be below 1"),
+        ("run a2a --model.width 90", "multiple of the 4 heads"),
+        ("run b2b", "choose from a2a, a2e, e2a"),
+        ("translate MODEL corpus/en/clips/0.wav --to xx", "unknown language 'xx': choose from de, zh-CN"),
+        ("translate MODEL absent.wav --to de", "absent.wav does not exist"),
+        ("translate corpus a.wav --to de", "not a model's folder"),
+        ("import-fairseq absent.pt --data . --out m", "absent.pt does not exist"),
+        ("transmute", "unknown command"),
+    ],
+)
+def test_a_mistake_gets_one_line_before_anything_slow_is_loaded(tmp_path, untrained, arguments, message):
+    write_corpus(tmp_path / "corpus", train=1, held_out=1)
+    result, errors, packages = run(
+        *(untrained if word == "MODEL" else word for word in arguments.split()), cwd=tmp_path
+    )
+    assert (result.returncode, result.stdout, len(errors)) == (1, "", 1)
+    assert message in errors[0]
+    assert not packages & {"ray", "mlflow", "torch"}
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("command", ["", "run", "run a2a", "translate", "import-fairseq"])
+def test_every_command_has_help(command):
+    result, *_ = run(*command.split(), "--help")
+    assert result.returncode == 0
+    assert f"usage: tolmach {command}" in result.stdout
+
+
+def test_dotted_flags_change_the_presets_defaults():
+    config = resolve(settings("job", ["--st.dropout", "0.3", "--preset=m", "--steps", "7"]))
+    assert (config.model.width, config.st.dropout, config.asr.dropout) == (512, 0.3, 0.15)
+    assert (config.asr.steps, config.st.steps, config.st.freeze_encoder) == (7, 7, 1000)
+    assert settings("job", []).preset == "tiny"

@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+from samples import batch_of, examples, small_model
+from tolmach.config import Training
+from tolmach.core.loop import Learner, learning_rate
+from tolmach.core.loss import losses
+from tolmach.core.muon import orthogonalise
+from tolmach.core.tokens import PAD
+
+PLAIN = Training(steps=100, warmup=0, dropout=0, clip_norm=1e9)
+UNEVEN = examples(frames=[30, 12, 55], tokens=[1, 2, 25])
+
+
+def gradient(model):
+    return torch.cat([weights.grad.flatten() for weights in model.parameters()])
+
+
+def test_the_gradient_is_that_of_the_mean_over_tokens_however_the_batch_is_cut():
+    reference, batch = small_model(), batch_of(UNEVEN)
+    tokens = torch.from_numpy(batch.tokens)
+    states, real = reference.encoder(torch.from_numpy(batch.features).float(), torch.from_numpy(batch.frames))
+    logits = reference.decoder(tokens[:, :-1], reference.decoder.listen(states), real)[:, 1:]
+    mean = F.cross_entropy(logits.mT, tokens[:, 2:], ignore_index=PAD, label_smoothing=0.1 * 12 / 11)
+    mean.backward()
+
+    learner = Learner(small_model(), PLAIN, "fp32", seed=1)
+    measures = learner.learn([batch_of(UNEVEN[:2]), batch_of(UNEVEN[2:])])
+    torch.testing.assert_close(measures["loss"], mean.detach())
+    torch.testing.assert_close(gradient(learner.model), gradient(reference), atol=1e-6, rtol=1e-4)
+
+
+def test_the_gradient_is_clipped_after_it_is_divided():
+    learner = Learner(small_model(), replace(PLAIN, clip_norm=0.01), "fp32", seed=1)
+    assert learner.learn([batch_of(UNEVEN)])["gradient_norm"] > 0.1
+    assert gradient(learner.model).norm() == pytest.approx(0.01, rel=1e-3)
+
+
+@pytest.mark.parametrize(("step", "rate"), [(0, 0), (5000, 1e-3), (10_000, 2e-3), (40_000, 1e-3)])
+def test_the_rate_warms_up_and_falls_with_the_inverse_square_root(step, rate):
+    assert learning_rate(Training(), step) == pytest.approx(rate)
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "muon"])
+def test_the_encoder_stays_fixed_while_frozen_and_no_longer(optimiser):
+    settings = replace(PLAIN, freeze_encoder=2, optimiser=optimiser, weight_decay=0.1)
+    learner, start = Learner(small_model(), settings, "fp32", seed=1), small_model()
+    for frozen in (True, True, False):
+        learner.learn([batch_of(UNEVEN)])
+        pairs = zip(learner.model.encoder.parameters(), start.encoder.parameters(), strict=True)
+        assert {now.equal(then) for now, then in pairs} == {frozen}
+        assert not learner.model.decoder.output.weight.equal(start.decoder.output.weight)
+
+
+@pytest.mark.parametrize(("optimiser", "precision"), [("adam", "fp32"), ("muon", "bf16")])
+def test_a_batch_can_be_learnt_by_heart(optimiser, precision):
+    settings = replace(PLAIN, steps=60, learning_rate=0.02, dropout=0.02, ctc_weight=0.3, optimiser=optimiser)
+    learner = Learner(small_model(ctc_tokens=12), replace(settings, decay="linear"), precision, seed=1)
+    batch = batch_of(examples(frames=[30, 20, 25], tokens=[3, 4, 2]))
+    before = learner.measure([batch])
+    for _ in range(60):
+        learner.learn([batch])
+    assert learner.measure([batch]) < 0.4 < 2 < before
+
+
+def test_a_transcript_too_long_for_its_clip_leaves_the_loss_finite():
+    assert losses(small_model(ctc_tokens=12), batch_of(examples([1, 30], [5, 5])), 0.1).ctc.isfinite()
+
+
+@pytest.mark.parametrize("shape", [(3, 8, 40), (3, 40, 8)])
+def test_muon_brings_singular_values_near_one_and_keeps_the_vectors(shape):
+    torch.manual_seed(0)
+    matrices = 100 * torch.randn(shape)
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    core = left.mT @ orthogonalise(matrices) @ right.mT
+    torch.testing.assert_close(core, torch.eye(8).expand(3, 8, 8), atol=0.35, rtol=0)

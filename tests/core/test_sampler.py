@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tolmach.core.sampler import Plan, deal, passes
+
+
+def plan_of(sizes, temperature=2.0, batch_frames=4000, bucket_frames=2000, seed=1):
+    task = np.repeat(np.arange(len(sizes)), sizes)
+    frames = np.random.default_rng(0).integers(50, 1000, len(task))
+    options = {"temperature": temperature, "batch_frames": batch_frames, "bucket_frames": bucket_frames, "seed": seed}
+    return Plan(task, frames, **options), task, frames
+
+
+def drawn(plan, steps):
+    return np.concatenate([rows for step in steps for rows in plan.buckets(step)])
+
+
+@pytest.mark.parametrize(
+    ("temperature", "weights"), [(1, [300, 25, 1]), (2, [17.3205, 5, 1]), (5, [3.1291, 1.9037, 1]), (1e9, [1, 1, 1])]
+)
+def test_drawn_frequencies_follow_n_to_the_one_over_t_with_sizes_300_to_1(temperature, weights):
+    plan, task, _ = plan_of([30_000, 2500, 100], temperature)
+    counts = np.bincount(task[drawn(plan, range(3200))])
+    np.testing.assert_allclose(counts / counts.sum(), np.array(weights) / sum(weights), rtol=0.01)
+
+
+def test_a_task_due_far_less_than_a_row_in_a_window_still_gets_its_share():
+    plan, task, _ = plan_of([5000, 1], temperature=1)
+    rows = drawn(plan, range(6400))
+    assert (task[rows] == 1).sum() == pytest.approx(len(rows) / 5001, abs=1)
+    assert len(rows) > 5 * 5001
+
+
+def test_no_row_comes_again_before_its_task_has_been_seen_whole():
+    plan, task, _ = plan_of([700, 90])
+    counts = np.bincount(drawn(plan, range(320)), minlength=790)
+    assert np.ptp(counts[task == 0]) == np.ptp(counts[task == 1]) == 1
+
+
+def test_a_step_is_the_same_whatever_was_planned_before_it():
+    walked, *_ = plan_of([700, 90])
+    drawn(walked, range(500))
+    assert drawn(walked, [123]).tolist() == drawn(plan_of([700, 90])[0], [123]).tolist()
+    assert drawn(walked, [123]).tolist() != drawn(plan_of([700, 90], seed=2)[0], [123]).tolist()
+
+
+def test_steps_hold_the_frames_asked_for_with_little_padding():
+    plan, _, frames = plan_of([50_000, 5000], batch_frames=320_000, bucket_frames=40_000)
+    steps = [plan.buckets(step) for step in range(16)]
+    for buckets in steps:
+        assert frames[np.concatenate(buckets)].sum() == pytest.approx(320_000, rel=0.04)
+    padded = sum(len(rows) * frames[rows].max() for buckets in steps for rows in buckets)
+    assert padded < 1.04 * frames[drawn(plan, range(16))].sum()
+
+
+@given(
+    st.lists(st.integers(1, 40), min_size=1, max_size=4),
+    st.integers(1, 9000),
+    st.integers(100, 9000),
+    st.integers(1, 9),
+)
+def test_workers_share_out_exactly_the_global_batch(sizes, batch_frames, bucket_frames, workers):
+    plan, _, frames = plan_of(sizes, batch_frames=batch_frames, bucket_frames=bucket_frames)
+    for step in range(0, 130, 7):
+        buckets = plan.buckets(step)
+        assert all(len(rows) for rows in buckets)
+        parts = [part for rank in range(workers) for part in deal(buckets, rank, workers)]
+        runs = [run for part in parts for run in passes(part, frames, 1500)]
+        assert sorted(np.concatenate(runs)) == sorted(np.concatenate(buckets))
+        assert all(len(run) == 1 or len(run) * frames[run].max() <= 1500 for run in runs)

@@ -1,0 +1,131 @@
+import csv
+import io
+import shutil
+from collections import Counter
+
+import pytest
+
+from samples import write_corpus
+from tolmach import InputError
+from tolmach.corpus.covost import read_covost
+from tolmach.corpus.tables import read_table
+from tolmach.tasks import Task
+
+TABLE = "en/covost_v2.en_de.tsv"
+EN_DE = [Task("st", "en", "de")]
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return write_corpus(tmp_path / "corpus", train=4, held_out=1)
+
+
+def edit(path, change):
+    path.write_bytes(change(path.read_text("utf-8")).encode())
+
+
+def content(manifest):
+    return [table.drop_columns(["line", "table"]).to_pylist() for table in (manifest.utterances, manifest.translations)]
+
+
+def resave(text, **dialect):
+    saved = io.StringIO()
+    csv.writer(saved, **dialect).writerows(line.split("\t") for line in text.splitlines())
+    return saved.getvalue()
+
+
+def test_the_real_slice_has_its_published_splits(shared):
+    manifest = read_covost(shared / "data/covost/zh-CN")
+    assert Counter(manifest.translations["split"].to_pylist()) == {"train": 200, "dev": 40, "test": 100}
+    assert len(manifest.translations) + len(manifest.left_out) == 16_898
+
+
+def test_every_real_table_has_a_row_for_each_line(shared):
+    for path in shared.glob("data/[ct][os]*/*/*.tsv"):
+        assert len(read_table(path, ["path"])) == len(path.read_bytes().splitlines()) - 1, path
+
+
+@pytest.mark.parametrize("name", ["tsv/pt/covost_v2.pt_en.tsv", "covost/zh-CN/covost_v2.zh-CN_en.tsv"])
+def test_real_references_keep_their_unbalanced_quotes(shared, name):
+    lines = (shared / "data" / name).read_bytes().decode().split("\n")[1:-1]
+    read = read_table(shared / "data" / name, ["path", "translation"])["translation"]
+    assert read.to_pylist() == [line.split("\t")[1].strip(" ") for line in lines]
+
+
+def test_early_common_voice_is_unquoted_as_a_csv_reader_does(shared):
+    path = shared / "data/tsv/tr-2019/test.tsv"
+    with path.open(encoding="utf-8", newline="") as file:
+        theirs = [row["sentence"].strip() for row in csv.DictReader(file, delimiter="\t")]
+    assert read_table(path, ["path", "sentence"])["sentence"].to_pylist() == theirs
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: "My corpus\n\n" + text,
+        lambda text: text.replace("\n", "\n\n\t\t\n \n"),
+        lambda text: text.replace("path", "Path ").replace("split", "SPLIT").replace("\ttrain\n", "\tTrain\n"),
+        lambda text: text.replace("\n", "\t\t\n"),
+        lambda text: resave(text, delimiter=";"),
+        lambda text: resave(text, delimiter=","),
+        lambda text: resave(text, delimiter="\t"),
+        lambda text: resave(text, delimiter="\t", quoting=csv.QUOTE_ALL),
+    ],
+    ids=["windows", "title", "blank rows", "case", "empty columns", "semicolons", "commas", "quoted", "all quoted"],
+)
+def test_a_table_as_people_save_it_reads_like_a_clean_one(corpus, change):
+    edit(corpus / TABLE, lambda text: text.replace("eins", 'eins; "ja", so'))
+    clean = content(read_covost(corpus))
+    for name in (TABLE, "en/validated.tsv"):
+        edit(corpus / name, change)
+    assert content(read_covost(corpus)) == clean
+
+
+def test_tables_may_stand_above_their_language_folders(corpus):
+    clean = content(read_covost(corpus))
+    shutil.move(corpus / "en/covost_v2.en_zh-CN.tsv", corpus / "covost_v2.en_zh_cn.tsv")
+    assert content(read_covost(corpus)) == clean
+    assert read_covost(corpus / "fr").tasks("st") == [Task("st", "fr", "en")]
+    assert read_covost(corpus / TABLE).tasks("st") == EN_DE
+
+
+def test_quotes_and_escapes_in_a_released_table_belong_to_the_text(corpus):
+    (corpus / TABLE).write_text('path\ttranslation\tsplit\n0.wav\t"Ja."\ttrain\n1.wav\ta\\\\b\ttrain\n')
+    assert read_covost(corpus).rows(EN_DE, "train")["text"].to_pylist() == ['"Ja."', "a\\b"]
+
+
+def test_only_train_and_train_covost_reach_training(corpus):
+    splits = ["train", "train_covost", "test_covost", "test_dup", "dev_dup", "dev_covost"]
+    (corpus / TABLE).write_text(
+        "path\ttranslation\tsplit\n" + "".join(f"{n}.wav\t{s}\t{s}\n" for n, s in enumerate(splits))
+    )
+    manifest = read_covost(corpus / TABLE)
+    assert manifest.rows(EN_DE, "train")["text"].to_pylist() == ["train", "train_covost"]
+    assert len(manifest.utterances) == 2
+    assert manifest.left_out["line"].to_pylist() == [4, 5, 6, 7]
+
+
+def test_a_clip_tested_in_one_direction_is_trained_on_in_none(corpus):
+    edit(corpus / TABLE, lambda text: text.replace("\ttest\n", "\ttrain\n"))
+    manifest = read_covost(corpus)
+    for tasks in (EN_DE, [Task("asr", "en", "en")]):
+        assert manifest.rows(tasks, "train")["utterance"].to_pylist() == [0, 1, 2, 3]
+    assert manifest.left_out["clip"].to_pylist() == ["5.wav"]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        (TABLE, lambda text: "Title\n" + text + "\n0.wav\tno split\n", r"en_de.tsv, line 10: 2 columns"),
+        (TABLE, lambda text: text + " \n0.wav\ttext\tvalid\n", r"en_de.tsv, line 9: unknown split 'valid'"),
+        (TABLE, lambda text: text + f"0.wav\t{'a' * 10_001}\ttrain\n", r"line 8: translation is longer"),
+        (TABLE, lambda text: text.replace("translation", "text"), "no header with the columns"),
+        (TABLE, lambda text: text.replace(".wav", ".mp3"), "another Common Voice release"),
+        ("en/validated.tsv", lambda text: text + "me\t../../x.wav\ttext\n", "line 8: the path .* leads outside"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_file_and_line(corpus, name, change, message):
+    edit(corpus / name, change)
+    with pytest.raises(InputError, match=message):
+        read_covost(corpus)

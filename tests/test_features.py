@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+import soundfile
+
+from samples import extract, loader_of, tones, write_corpus
+from tolmach import audio
+from tolmach.features import shards
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return write_corpus(tmp_path / "corpus")
+
+
+def test_stored_features_and_audio_give_the_same_batches(corpus, tmp_path):
+    stored = loader_of(*extract(corpus, tmp_path / "stored"))
+    straight = loader_of(*extract(corpus, tmp_path / "straight", stored=False))
+    assert not any(path.stat().st_size for path in (tmp_path / "straight").glob("*/features.f16"))
+    for step in (0, 1, 77):
+        np.testing.assert_equal(stored.batches(step), straight.batches(step))
+
+
+def test_the_store_holds_each_clips_features_to_half_precision(corpus, tmp_path):
+    manifest, clips = extract(corpus, tmp_path / "cache")
+    for name, stored in zip(manifest.utterances["clip"].to_pylist(), clips.read(np.arange(64)), strict=True):
+        exact = audio.features(*soundfile.read(corpus / name, dtype="float32"))
+        np.testing.assert_allclose(stored, exact, rtol=1e-3, atol=1e-6)
+
+
+def test_rows_and_their_augmentation_do_not_depend_on_workers_or_passes(corpus, tmp_path):
+    prepared = extract(corpus, tmp_path / "cache")
+
+    def rows(loader, step, workers):
+        batches = [batch for rank in range(workers) for batch in loader.batches(step, rank, workers)]
+        return sorted(clip[:n].tobytes() for batch in batches for clip, n in zip(*batch[:2], strict=True))
+
+    assert rows(loader_of(*prepared), 5, 1) == rows(loader_of(*prepared, pass_frames=1), 5, 4)
+    assert not set(rows(loader_of(*prepared), 5, 1)) & set(rows(loader_of(*prepared), 6, 1))
+
+
+def test_a_changed_clip_is_extracted_again(corpus, tmp_path):
+    extract(corpus, tmp_path / "cache")
+    soundfile.write(corpus / "en/clips/0.wav", tones([1]), 16_000)
+    _, clips = extract(corpus, tmp_path / "cache")
+    assert len(clips.read([0])[0]) == 18
+
+
+def test_removing_a_clip_changes_one_shard(tmp_path):
+    names = [f"{number}.mp3" for number in range(5000)]
+    before, after = ({s.folder for s in shards(tmp_path, tmp_path, clips, True)} for clips in (names, names[1:]))
+    assert len(before) > 5
+    assert len(after - before) == 1
