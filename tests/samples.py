@@ -91,5 +91,5 @@ def loader_of(manifest, clips, pass_frames=10_000):
     task, frames = data.rows["task"].to_numpy(), data.rows["frames"].to_numpy()
     plan = Plan(task, frames, temperature=2, batch_frames=900, bucket_frames=300, seed=1)
     tags = [vocabulary.tags[task.target] for task in data.tasks]
-    policy = Augment(stretch=0.1, warp=2, noise=0.5)
+    policy = Augment(stretch=0.1, warp=2)
     return Loader(data.rows, clips, plan, tags, vocabulary, None, policy, 1, pass_frames)

@@ -60,8 +60,6 @@ class Augment:
     """Largest change of tempo, as a share."""
     warp: float = 0.0
     """Largest shift along the mel axis, in bins: it imitates other voices."""
-    noise: float = 0.0
-    """Share of clips that get background noise."""
 
 
 @dataclass(frozen=True)
@@ -155,13 +153,14 @@ _TINY = Training(
     optimiser="muon",
     beta2=0.95,
     clip_norm=1.0,
-    learning_rate=3e-3,
+    weight_decay=0.1,
+    learning_rate=5e-3,
     warmup=40,
     decay="linear",
     dropout=0.0,
     inner_dropout=False,
     ctc_weight=1.0,
-    checkpoint_every=50,
+    checkpoint_every=100,
 )
 
 PRESETS: dict[str, Config] = {
@@ -171,7 +170,7 @@ PRESETS: dict[str, Config] = {
             width=96, feed_forward=256, encoder_layers=3, decoder_layers=2, convolutions=3, channels=192, local_kernel=5
         ),
         vocab=Subwords("bpe", 1000, merge_ideographs=False),
-        augment=Augment(frequency_masks=2, frequency_width=15, time_masks=2, time_width=10, stretch=0.15, warp=4.0),
+        augment=Augment(frequency_masks=0, time_masks=4, time_width=10, stretch=0.3, warp=3.0),
         asr=replace(_TINY, steps=500),
         st=replace(_TINY, steps=1500),
     ),

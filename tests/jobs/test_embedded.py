@@ -58,7 +58,8 @@ def weights(folder):
 def tracked(folder):
     script = """python -c 'import json, mlflow
 mlflow.set_tracking_uri("sqlite:///runs/mlflow.db")
-print(json.dumps([run.to_dictionary() for run in mlflow.search_runs(None, output_format="list", experiment_names=["tolmach"])]))'"""
+runs = mlflow.search_runs(experiment_names=["tolmach"], output_format="list")
+print(json.dumps([run.to_dictionary() for run in runs]))'"""
     return json.loads(isolated(script, folder, MLFLOW_DISABLE_TELEMETRY="true"))
 
 

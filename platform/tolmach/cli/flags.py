@@ -18,7 +18,7 @@ def parse(kind: type[T], prog: str, arguments: Sequence[str], default: T | None 
         raise InputError(f"{_describe(event)}; see `{prog} --help`")
 
     with refusals.on_parse_error(refuse):
-        return tyro.cli(kind, prog=prog, args=arguments, default=default)
+        return tyro.cli(kind, prog=prog, args=arguments, default=default or tyro.MISSING_NONPROP)
 
 
 def _describe(event: refusals.ParseErrorEvent) -> str:

@@ -69,6 +69,6 @@ def batch_datasets(loader: Loader, steps: range, workers: int) -> list[Dataset]:
 
 
 def read_steps(rows: DataIterator) -> Iterator[list[Batch]]:
-    for block in rows.iter_batches(batch_size=None, batch_format="pyarrow"):
+    for block in rows.iter_batches(batch_size=None, batch_format="pyarrow"):  # type: ignore[arg-type]
         for step in block["batches"]:
             yield pickle.loads(step.as_buffer())

@@ -50,7 +50,7 @@ def read_covost(root: Path) -> Manifest:
         translations.append(translated.drop_columns("utterance").append_column("utterance", renumbered))
         utterances.append(spoken)
     synthetic = any((folder / SYNTHETIC_MARK).exists() for folder in (root, root.resolve().parent))
-    return Manifest(root.resolve(), *map(pa.concat_tables, (utterances, translations, left_out)), synthetic)
+    return Manifest(root.resolve(), *map(pa.concat_tables, (utterances, translations, left_out)), synthetic=synthetic)
 
 
 def _read_language(

@@ -89,8 +89,8 @@ def _find_header(path: Path, required: Sequence[str]) -> tuple[int, str, list[st
 def _is_quoted(columns: list[pa.ChunkedArray]) -> bool:
     """Whether a CSV writer put the quotes there, as in early Common Voice releases, or they belong to the text.
 
-    A writer leaves no quote outside a quoted cell. That alone also fits a raw table whose only quotation is a whole
-    sentence, so there must be a second sign: a doubled quote, or a quoted cell in the first column, which is never prose.
+    A writer leaves no quote outside a quoted cell. That also fits a raw table whose only quotation is a whole sentence,
+    so there must be a second sign: a doubled quote, or a quoted cell in the first column, which is never prose.
     """
     cells = [column.filter(pc.match_substring(column, '"')) for column in columns]
     every = pa.chunked_array([chunk for column in cells for chunk in column.chunks], pa.string())

@@ -1,5 +1,6 @@
 """Describe a model to be trained, and train it after the models that it starts from."""
 
+import functools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -95,11 +96,11 @@ def train(job: Job, goal: Stage) -> Path:
         )
     for number, each in enumerate(goal.lineage):
         later = sum((s.settings.steps - s.steps_done) * s.frames_in_step for s in goal.lineage[number + 1 :])
-        artifacts.obtain(job.places.cache, each.name, each.inputs, lambda _, s=each, n=later: _fit(job, s, n))
+        artifacts.obtain(job.places.cache, each.name, each.inputs, functools.partial(_fit, job, each, later))
     return goal.folder / MODEL_FOLDER
 
 
-def _fit(job: Job, stage: Stage, later_frames: int) -> None:
+def _fit(job: Job, stage: Stage, later_frames: int, folder: Path) -> None:
     config, settings, corpus, data = job.config, stage.settings, stage.corpus, stage.data
     languages = sorted({task.target for task in data.tasks})
     vocabulary = _vocabulary(job, data.rows["text"], languages)
@@ -123,7 +124,7 @@ def _fit(job: Job, stage: Stage, later_frames: int) -> None:
     card = ModelCard(config.model, languages, audio.RATE, len(ctc or ()), synthetic=corpus.manifest.synthetic)
     encoder = stage.encoder.folder / MODEL_FOLDER if stage.encoder else None
     fit = Fit(
-        *(stage.folder, stage.steps_done, card, vocabulary, settings, config.precision, config.seed, encoder),
+        *(folder, stage.steps_done, card, vocabulary, settings, config.precision, config.seed, encoder),
         dev=loader(dev, _UNCHANGED) if dev.tasks else None,
     )
     first: tuple[float, int] | None = None

@@ -53,14 +53,14 @@ class Translator:
     def translate(self, audio: Audio, to: str | None = ..., *, beam: int = ..., rate: int | None = ...) -> str: ...
     @overload
     def translate(
-        self, audio: Sequence[Audio], to: str | None = ..., *, beam: int = ..., rate: int | None = ...
+        self, audio: list[Any], to: str | None = ..., *, beam: int = ..., rate: int | None = ...
     ) -> list[str]: ...
     def translate(
         self, audio: Audio | Sequence[Audio], to: str | None = None, *, beam: int = Search.beam, rate: int | None = None
     ) -> str | list[str]:
         """The text of a clip in the language `to`, or a list of texts for a list of clips.
 
-        A clip is a path, or an array of samples at `rate`: floats from -1 to 1 or 16-bit integers, in one or more channels.
+        A clip is a path, or an array of samples at `rate`: floats from -1 to 1 or 16-bit integers, mono or not.
         """
         if isinstance(audio, str | os.PathLike | np.ndarray | torch.Tensor):
             return next(self.stream([audio], to, beam=beam, rate=rate))
