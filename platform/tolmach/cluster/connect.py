@@ -40,7 +40,6 @@ def connect(workers: int | None, shared: list[Path]) -> Iterator[Cluster]:
                 _start_embedded(Path(home))
             else:
                 _join()
-            ray.data.DataContext.get_current().execution_options.preserve_order = True
             yield _survey(workers, shared)
         finally:
             ray.shutdown()

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import math
 import pickle
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import ray
 from ray.data import DataIterator, Dataset, Datasource, ReadTask
+from ray.data._internal.execution.execution_callback import ExecutionCallback
 from ray.data.block import BlockMetadata
 
 if TYPE_CHECKING:  # Ray Train's own processes load this module, and would spend seconds importing torch
@@ -20,6 +22,7 @@ if TYPE_CHECKING:  # Ray Train's own processes load this module, and would spend
 
 _FRAMES_IN_TASK = 400_000  # 64 MB: enough that Ray's cost for each task does not show
 _MOST_TASKS = 2000
+_PAUSE_SECONDS = 0.05
 
 Piece = Callable[[], Iterator[pa.Table]]
 
@@ -39,7 +42,17 @@ class _Pieces(Datasource):
         return [ReadTask(piece, unknown) for piece in self._pieces]
 
 
+class _Pause(ExecutionCallback):
+    """Once its buffer is full, Ray Data's scheduler spins. It is a thread of the training process, so it would take
+    the interpreter lock from training and make each step three times as long."""
+
+    def on_execution_step(self, executor: Any) -> None:
+        time.sleep(_PAUSE_SECONDS)
+
+
 def _dataset(pieces: Sequence[Piece]) -> Dataset:
+    context = ray.data.DataContext.get_current()
+    context.custom_execution_callback_classes = [_Pause]
     return ray.data.read_datasource(_Pieces(pieces), override_num_blocks=len(pieces))
 
 
