@@ -1,7 +1,6 @@
 """Small models, batches and corpora that tests build for themselves."""
 
 import numpy as np
-import soundfile
 import torch
 
 from tolmach.config import Architecture, Augment, Subwords
@@ -59,6 +58,8 @@ def tones(numbers, rate=16_000):
 
 def write_corpus(root, train=24, held_out=4):
     """en-de, en-zh-CN and fr-en in CoVoST 2's layout. Clips are numbered through train, dev and test."""
+    import soundfile  # not at the top: the GPU tests run without it
+
     rng = np.random.default_rng(0)
     for source, targets in {"en": ["de", "zh-CN"], "fr": ["en"]}.items():
         (root / source / "clips").mkdir(parents=True)
