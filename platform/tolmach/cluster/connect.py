@@ -48,7 +48,7 @@ def connect(workers: int | None, shared: list[Path]) -> Iterator[Cluster]:
 def _join() -> None:
     try:
         # Workers run the driver's own copy of the package, whether or not their node has one installed.
-        ray.init(runtime_env={"py_modules": [tolmach], "excludes": ["__pycache__"]})
+        ray.init(runtime_env={"py_modules": list(tolmach.__path__), "excludes": ["__pycache__"]})
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"cannot join the Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']}: {error}") from None
 
