@@ -83,7 +83,7 @@ def extract(root, cache, stored=True):
     every = list(shards(cache, manifest.root, manifest.utterances["clip"].to_pylist(), stored))
     for shard in every:
         shard.write()
-    return manifest, Clips(every)
+    return manifest, Clips(every, manifest.utterances["clip"])
 
 
 def loader_of(manifest, clips, pass_frames=10_000):

@@ -21,7 +21,7 @@ from tolmach.fairseq import import_fairseq
 @pytest.fixture(scope="module")
 def translator(imported):
     translator = tolmach.load(imported, "cpu")
-    translator.model.requires_grad_(False)
+    translator.models[0].requires_grad_(False)
     return translator
 
 
@@ -54,7 +54,7 @@ def test_filter_banks_agree(reference, arrays):
 
 
 def test_encoder_output_and_log_probabilities_agree(translator, batch, expected, arrays):
-    model = translator.model
+    model = translator.models[0]
     states, real = model.encoder(torch.from_numpy(batch.features), torch.from_numpy(batch.frames))
     log_probs = model.decoder(torch.from_numpy(batch.tokens[:, :-1]), model.decoder.listen(states), real).log_softmax(2)
     encoded = 0
@@ -68,7 +68,7 @@ def test_encoder_output_and_log_probabilities_agree(translator, batch, expected,
 
 
 def test_the_loss_agrees(translator, batch, expected):
-    loss, totals = losses(translator.model, batch, 0.1), expected["totals"]
+    loss, totals = losses(translator.models[0], batch, 0.1), expected["totals"]
     assert loss.smoothed.item() == pytest.approx(totals["loss_sum"], abs=1e-3)
     assert loss.nll.item() == pytest.approx(totals["nll_sum"], abs=1e-3)
     assert loss.tokens + len(expected["clips"]) == totals["ntokens"]  # fairseq counts the tags that it does not score

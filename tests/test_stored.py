@@ -25,6 +25,6 @@ def test_a_format_1_checkpoint_resumes():
     model = Model(saved.card.architecture, len(saved.vocabulary))
     learner = Learner(model, Training(optimiser="muon"), "fp32", seed=1)
     checkpoint.restore(learner, FORMAT_1 / "checkpoint-1500.pt")
-    torch.testing.assert_close(model.state_dict(), saved.model.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(model.state_dict(), saved.models[0].state_dict(), atol=0, rtol=0)
     assert learner.learn([batch_of(examples([30], [3]))])["loss"].isfinite()
     assert learner.step == 1501

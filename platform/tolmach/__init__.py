@@ -1,6 +1,7 @@
 """Tolmach trains, tunes and evaluates multilingual speech translation."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tolmach.errors import InputError
@@ -16,4 +17,4 @@ def load(model: str | os.PathLike[str], device: str | None = None) -> "Translato
     """Open a model's folder for translating, on `device`: by default a GPU if there is one."""
     from tolmach.workers.translate import Translator
 
-    return Translator(model, device)
+    return Translator([Path(model)], device)

@@ -112,40 +112,51 @@ class Search:
     """A finished hypothesis's score is divided by its length to this power."""
 
 
-@dataclass(frozen=True)
-class Config:
-    """Train a speech translation system, and score it."""
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What training and evaluating have in common."""
 
     corpus: str | None = None
     """A folder in CoVoST 2's released layout. Default: the built-in synthetic demo."""
     out: str | None = None
-    """Folder for this run's model and scores. Default: runs/<system>."""
+    """Folder for this run's results. Default: runs/<system>."""
     cache: str = "runs/cache"
     """Folder for the stages that runs share."""
+    workers: int | None = None
+    """Processes that train and decode. Default: one for each GPU, or one on CPUs."""
+    split: Literal["test", "dev", "train", "test-extended", "dev-extended"] = "test"
+    """The split to score. Compare settings on dev. The extended ones add other recordings of the same sentences."""
+    features: Literal["stored", "audio"] = "stored"
+    """Keep filter banks in the cache, or compute them from the audio for every batch. The batches are the same."""
+    search: Search = Search()
+
+    @property
+    def scored_split(self) -> str:
+        """The manifest's name for `split`."""
+        return self.split.removesuffix("-extended")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Run):
+    """Train a speech translation system, and score it."""
+
     preset: Preset = "s"
     """Sets the defaults of the dotted flags: s, m and l are the paper's; tiny learns in minutes on a laptop."""
     steps: int | None = None
     """Steps of each training stage, in place of --asr.steps and --st.steps."""
-    workers: int | None = None
-    """Processes that train and decode. Default: one for each GPU, or one on CPUs."""
     seed: int = 1
     """Decides the initial weights, the batches and the augmentation."""
     temperature: float = 2.0
     """A direction with n rows is drawn in proportion to n^(1/T); 1 is the natural mix."""
-    features: Literal["stored", "audio"] = "stored"
-    """Keep filter banks in the cache, or compute them from the audio for every batch. The batches are the same."""
     precision: Precision = "auto"
     """Arithmetic in training: auto is bf16 where the hardware gains from it, else fp32."""
     pass_frames: int = 50_000
     """Most padded frames in one forward pass. Lower it to save memory: a step's rows stay the same."""
-    split: Literal["test", "dev"] = "test"
-    """The split to score. Compare settings on dev."""
     model: Architecture = Architecture()
     vocab: Subwords = Subwords()
     augment: Augment = Augment()
     asr: Training = Training(steps=60_000, batch_frames=400_000, dropout=0.15)
     st: Training = Training(freeze_encoder=1000)
-    search: Search = Search()
 
 
 _TINY = Training(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -22,8 +23,8 @@ _MEAN_SHARD_CLIPS = 512
 Features = NDArray[np.float16]  # (frames, mels)
 
 
-def _compute(content: bytes, path: Path) -> Features:
-    return audio.features(*audio.decode(content, path)).astype(np.float16)
+def _compute(content: bytes, path: Path, rate: int | None) -> Features:
+    return audio.features(*audio.decode(content, path), rate).astype(np.float16)
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,12 @@ class Shard:
     root: Path
     clips: list[str]
     stored: bool
+    rate: int | None  # that clips are resampled to
     stamps: str  # a hash of the files' sizes and times of change
 
     @property
     def _inputs(self) -> list[object]:
-        return [FORMAT, str(self.root), self.stamps, self.stored]
+        return [FORMAT, str(self.root), self.stamps, self.stored, self.rate]
 
     @property
     def folder(self) -> Path:
@@ -55,7 +57,7 @@ class Shard:
             for clip in self.clips:
                 try:
                     content = audio.read_bytes(self.root / clip)
-                    features = _compute(content, self.root / clip)
+                    features = _compute(content, self.root / clip, self.rate)
                 except audio.AudioError as error:
                     index.append({"frames": 0, "digest": "", "problem": error.reason})
                     continue
@@ -66,13 +68,15 @@ class Shard:
             pq.write_table(pa.Table.from_pylist(index, _INDEX_SCHEMA), scratch)
 
 
-def shards(cache: Path, root: Path, clips: Sequence[str], stored: bool) -> Iterator[Shard]:
+def shards(
+    cache: Path, root: Path, clips: Sequence[str], stored: bool, rate: int | None = audio.RATE
+) -> Iterator[Shard]:
     """Cut after clips chosen by their names, so that adding or removing a clip changes one shard and not the rest."""
     start = 0
     for stop, clip in enumerate(clips, 1):
         if stop == len(clips) or zlib.crc32(clip.encode()) % _MEAN_SHARD_CLIPS == 0:
             names = list(clips[start:stop])
-            yield Shard(cache, root, names, stored, artifacts.fingerprint([_stamp(root, name) for name in names]))
+            yield Shard(cache, root, names, stored, rate, artifacts.fingerprint([_stamp(root, name) for name in names]))
             start = stop
 
 
@@ -87,8 +91,8 @@ def _stamp(root: Path, clip: str) -> tuple[str, int, int, int]:
 class Clips:
     """The features of a manifest's utterances, from the store or straight from the audio: the values are the same."""
 
-    def __init__(self, written: Sequence[Shard]) -> None:
-        self._root, self._stored = written[0].root, written[0].stored
+    def __init__(self, written: Sequence[Shard], names: pa.ChunkedArray) -> None:
+        self._root, self._stored, self._rate = written[0].root, written[0].stored, written[0].rate
         self._folders = [str(shard.folder) for shard in written]
         parts = []
         for number, shard in enumerate(written):
@@ -96,7 +100,9 @@ class Clips:
             frames = index["frames"].to_numpy()
             place = {"clip": shard.clips, "shard": np.full(len(index), number), "start": frames.cumsum() - frames}
             parts.append(pa.table({name: index[name] for name in index.column_names} | place))
-        self.table = pa.concat_tables(parts).combine_chunks()  # a row for each utterance; `problem` is null if usable
+        read = pa.concat_tables(parts).combine_chunks()
+        # A row for each of `names`: `problem` is null if the clip is usable, and all is null if no shard has it.
+        self.table = read.take(pc.index_in(names, read["clip"].combine_chunks())).combine_chunks()
 
     def read(self, utterances: NDArray[np.int64]) -> list[Features]:
         places = self.table.select(["clip", "shard", "start", "frames"]).take(utterances).to_pylist()
@@ -104,6 +110,6 @@ class Clips:
 
     def _read(self, clip: str, shard: int, start: int, frames: int) -> Features:
         if not self._stored:
-            return _compute(audio.read_bytes(self._root / clip), self._root / clip)
+            return _compute(audio.read_bytes(self._root / clip), self._root / clip, self._rate)
         values = np.fromfile(f"{self._folders[shard]}/{_VALUES}", np.float16, frames * MELS, offset=start * MELS * 2)
         return values.reshape(frames, MELS)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tolmach.config import Config
+from tolmach.config import Run
 from tolmach.errors import InputError
 
 
@@ -26,7 +26,7 @@ def _is_rays_copy(folder: Path) -> bool:
     return "runtime_resources" in folder.parts and "working_dir_files" in folder.parts
 
 
-def places(system: str, config: Config) -> Places:
+def places(system: str, config: Run) -> Places:
     """Relative paths start from the working directory; or from ~/tolmach where that is a copy that Ray will delete."""
     home = Path.home() / "tolmach" if _is_rays_copy(Path.cwd()) else Path.cwd()
     out = local_path("--out", f"runs/{system}" if config.out is None else config.out)

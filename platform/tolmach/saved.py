@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from tolmach import artifacts
+from tolmach.core.model import Model
 from tolmach.errors import InputError
-from tolmach.modelcard import ModelCard
+from tolmach.modelcard import CARD_FILE, PIECES_FILE, SPLITTER_FILE, ModelCard
 from tolmach.vocab import Vocabulary
 
 _WEIGHTS = "model.safetensors"
@@ -32,6 +34,16 @@ def load_weights(folder: Path) -> dict[str, Tensor]:
         raise InputError(f"{folder / _WEIGHTS} is damaged: {error}") from None
 
 
+def load_model(folder: Path) -> Model:
+    card = ModelCard.load(folder)
+    with torch.random.fork_rng(
+        devices=[]
+    ):  # the initial weights are thrown away, and must not use up the caller's seed
+        model = Model(card.architecture, len(Vocabulary.load(folder)), card.ctc_tokens)
+    model.load_state_dict(load_weights(folder), assign=True)
+    return model
+
+
 def copy_model(source: Path, target: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     for path in _files(source):
@@ -40,7 +52,7 @@ def copy_model(source: Path, target: Path) -> None:
 
 
 def fingerprint(folder: Path) -> str:
-    """A hash of all that is in a model's folder."""
+    """A hash of a model's files."""
     digests = []
     for path in _files(folder):
         with path.open("rb") as file:
@@ -49,4 +61,4 @@ def fingerprint(folder: Path) -> str:
 
 
 def _files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[!.]*"))
+    return [folder / name for name in (_WEIGHTS, PIECES_FILE, SPLITTER_FILE, CARD_FILE)]

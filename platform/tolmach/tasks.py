@@ -1,22 +1,43 @@
 """What a model is asked to do, and the language codes that say so."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 from tolmach.errors import InputError
+
+_WITH_REGION = {"zh-CN", "zh-HK", "zh-TW", "sv-SE", "fy-NL", "ga-IE", "hy-AM", "nb-NO", "nn-NO", "ne-NP", "pa-IN"}
 
 
 @dataclass(frozen=True, order=True)
 class Task:
-    """Speech translation, written `st:fr-en`, or recognition, written `asr:fr`."""
+    """Written `st:fr-en` for speech translation, `asr:fr` for recognition and `mt:fr-en` for text translation."""
 
-    kind: Literal["asr", "st"]
+    kind: str
     source: str
     target: str
 
     def __str__(self) -> str:
         return f"asr:{self.source}" if self.kind == "asr" else f"{self.kind}:{self.source}-{self.target}"
+
+
+def parse_task(text: str) -> Task:
+    """Read a task in any letter case, finding where `zh-CN-en` divides."""
+    kind, _, languages = text.strip().partition(":")
+    kind, parts = kind.lower(), re.split("[-_]", languages)
+    if kind == "asr" and len(parts) <= 2 and _is_language(parts):
+        return Task(kind, canonical(languages), canonical(languages))
+    cuts = [cut for cut in range(1, len(parts)) if _is_language(parts[:cut]) and _is_language(parts[cut:])]
+    if kind not in ("st", "mt") or len(cuts) != 1:
+        raise InputError(f"cannot read the task {text!r}: write it like st:fr-en, mt:en-zh-CN or asr:fr")
+    return Task(kind, canonical("-".join(parts[: cuts[0]])), canonical("-".join(parts[cuts[0] :])))
+
+
+def _is_language(parts: list[str]) -> bool:
+    """A region is told from a second language by its capitals or its length, or because Common Voice has it."""
+    code = "-".join(parts)
+    regional = re.fullmatch(r"[a-z]{2,3}-([A-Z]{2}|[0-9]{3}|[A-Za-z0-9]{4,8})", code) or canonical(code) in _WITH_REGION
+    return bool(regional or re.fullmatch("[A-Za-z]{2,3}", code))
 
 
 def canonical(code: str) -> str:
@@ -31,8 +52,8 @@ def primary(code: str) -> str:
 
 
 def is_unspaced(code: str) -> bool:
-    """Whether the paper counts this language in characters rather than words."""
-    return primary(code) in ("zh", "ja")
+    """Whether this is Chinese or Japanese, which the paper counts in characters rather than words."""
+    return primary(code) in ("zh", "zho", "cmn", "yue", "ja", "jpn")
 
 
 def find_language(code: str, known: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -21,6 +22,12 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def console_on(screen: TextIO) -> Console:
+    """A console that takes all text as it is, and does not fold a log's lines."""
+    width = None if screen.isatty() else 160
+    return Console(file=screen, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
 @contextlib.contextmanager
 def quiet_console(log: Path) -> Iterator[Console]:
     """A console on standard output, while all else that this process and its children print goes to `log`."""
@@ -32,8 +39,7 @@ def quiet_console(log: Path) -> Iterator[Console]:
         for descriptor in originals:
             os.dup2(file.fileno(), descriptor)
         try:
-            width = None if screen.isatty() else 160
-            yield Console(file=screen, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True)
+            yield console_on(screen)
         finally:
             for stream in (*streams, screen):
                 stream.flush()

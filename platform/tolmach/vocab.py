@@ -12,9 +12,9 @@ from tolmach import artifacts
 from tolmach.config import Subwords
 from tolmach.core.tokens import BLANK, EOS, PAD, RESERVED, UNK
 from tolmach.errors import check_format
+from tolmach.modelcard import PIECES_FILE, SPLITTER_FILE
 
 FORMAT = 1
-PIECES_FILE, SPLITTER_FILE = "vocab.json", "sentencepiece.model"
 _TAG = "<lang:{}>"
 _SPACE = "▁"
 

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,12 @@ def test_an_imported_model_translates_files_in_order_without_ray(reference, expe
         ("translate MODEL absent.wav --to de", "absent.wav does not exist"),
         ("translate corpus a.wav --to de", "not a model's folder"),
         ("import-fairseq absent.pt --data . --out m", "absent.pt does not exist"),
+        ("evaluate MODEL --corpus corpus/fr", "it writes de, zh-CN only"),
+        ("evaluate MODEL --corpus corpus --tasks asr:en", "--tasks can name st:en-de st:en-zh-CN"),
+        ("score --task fr-en --ref a --hyp b", "write it like st:fr-en"),
+        ("score --task st:fr-en --ref a --hyp b", "No such file"),
+        ("compare corpus corpus/en", "not a finished run's folder"),
+        ("compare corpus", "two or more"),
         ("transmute", "unknown command"),
     ],
 )
@@ -61,11 +68,23 @@ def test_a_mistake_gets_one_line_before_anything_slow_is_loaded(tmp_path, untrai
     assert not (tmp_path / "runs").exists()
 
 
-@pytest.mark.parametrize("command", ["", "run", "run a2a", "translate", "import-fairseq"])
+@pytest.mark.parametrize(
+    "command", ["", "run", "run a2a", "translate", "evaluate", "score", "compare", "import-fairseq"]
+)
 def test_every_command_has_help(command):
     result, *_ = run(*command.split(), "--help")
     assert result.returncode == 0
     assert f"usage: tolmach {command}" in result.stdout
+
+
+def test_any_systems_text_can_be_scored_and_compared(tmp_path):
+    for name, line in {"ref": "a b c d", "good": "a b c d", "bad": "a b x d"}.items():
+        (tmp_path / name).write_text(f"{line}\n" * 20)
+    printed = run("score", "--task", "st:fr-en", "--ref", "ref", "--hyp", "good", "--json", cwd=tmp_path)[0].stdout
+    rows = [(row["metric"], round(row["value"]), row["n"]) for row in json.loads(printed)]
+    assert rows == [("BLEU", 100, 20), ("chrF", 100, 20)]
+    printed = run("compare", "bad", "good", "--task", "asr:en", "--ref", "ref", cwd=tmp_path)[0].stdout
+    assert "asr:en WER 25.0 0.0 -25.0 (-25.0 to -25.0) 0.0001 better" in " ".join(printed.split())
 
 
 def test_dotted_flags_change_the_presets_defaults():

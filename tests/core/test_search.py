@@ -30,7 +30,7 @@ def log_probs(decoder, speech, tokens):
 def test_beam_1_equals_greedy(prompt):
     decoder, speech = hear()
     limits = torch.tensor([12, 3, 30, 7, 2, 20])
-    found = beam_search(decoder, speech, torch.tensor([prompt] * 6), limits, Search(beam=1))
+    found = beam_search([(decoder, speech)], torch.tensor([prompt] * 6), limits, Search(beam=1))
     for row, hypothesis in enumerate(found):
         tokens = list(prompt)
         while len(tokens) <= limits[row]:
@@ -46,7 +46,7 @@ def test_beam_1_equals_greedy(prompt):
 @pytest.mark.parametrize("penalty", [0.0, 1.0, 2.0])
 def test_a_beam_wider_than_all_sentences_finds_the_best_one(penalty):
     decoder, speech = hear(tokens=6)
-    found = beam_search(decoder, speech, torch.tensor([[EOS, 4]] * 6), torch.full((6,), 3), Search(40, penalty))
+    found = beam_search([(decoder, speech)], torch.tensor([[EOS, 4]] * 6), torch.full((6,), 3), Search(40, penalty))
     sentences = [list(s) for length in range(3) for s in itertools.product([0, 3, 4, 5], repeat=length)]
     for row, hypothesis in enumerate(found):
         scores = [
@@ -61,8 +61,8 @@ def test_a_beam_wider_than_all_sentences_finds_the_best_one(penalty):
 def test_a_hypothesis_does_not_depend_on_the_batch():
     decoder, speech = hear()
     prompts, limits = torch.tensor([[EOS, 4], [EOS, 5]] * 3), torch.tensor([12, 3, 45, 7, 2, 20])
-    for row, together in enumerate(beam_search(decoder, speech, prompts, limits, Search())):
-        (alone,) = beam_search(decoder, one(speech, row), prompts[[row]], limits[[row]], Search())
+    for row, together in enumerate(beam_search([(decoder, speech)], prompts, limits, Search())):
+        (alone,) = beam_search([(decoder, one(speech, row))], prompts[[row]], limits[[row]], Search())
         assert (together.tokens, together.cut) == (alone.tokens, alone.cut)
         assert together.score == pytest.approx(alone.score, abs=1e-4)
 
@@ -72,5 +72,17 @@ def test_a_model_that_repeats_itself_is_cut_and_marked():
     decoder.norm.weight.zero_()
     decoder.norm.bias.fill_(1)
     decoder.output.weight[7], decoder.output.weight[EOS] = 1, -1
-    found = beam_search(decoder, speech, torch.tensor([[EOS, 4]] * 6), torch.full((6,), 9), Search())
+    found = beam_search([(decoder, speech)], torch.tensor([[EOS, 4]] * 6), torch.full((6,), 9), Search())
     assert [(hypothesis.tokens, hypothesis.cut) for hypothesis in found] == [([7] * 8, True)] * 6
+
+
+def test_an_ensemble_follows_the_mean_of_its_models_probabilities():
+    first, second = hear(), hear()
+    torch.nn.init.normal_(second[0].output.weight, std=0.5)
+    found = beam_search([first, second], torch.tensor([[EOS, 4]] * 6), torch.full((6,), 6), Search())
+    for row, (tokens, score, _) in enumerate(found):
+        both = torch.stack(
+            [log_probs(d, one(speech, row), [EOS, 4, *tokens])[1:].exp() for d, speech in (first, second)]
+        )
+        chosen = both.mean(0).gather(1, torch.tensor([[*tokens, EOS]]).T)
+        assert score == pytest.approx(chosen.log().sum().item() / (len(tokens) + 2), abs=1e-4)

@@ -104,14 +104,22 @@ def test_only_train_and_train_covost_reach_training(corpus):
     assert manifest.rows(EN_DE, "train")["text"].to_pylist() == ["train", "train_covost"]
     assert len(manifest.utterances) == 2
     assert manifest.left_out["line"].to_pylist() == [4, 5, 6, 7]
+    extended = read_covost(corpus / TABLE, extended=True)
+    assert [extended.rows(EN_DE, split)["text"].to_pylist() for split in ("train", "test", "dev")] == [
+        splits[:2],
+        splits[2:4],
+        splits[4:],
+    ]
 
 
-def test_a_clip_tested_in_one_direction_is_trained_on_in_none(corpus):
+@pytest.mark.parametrize("split", ["test", "test_dup"])
+def test_a_clip_tested_in_one_direction_is_trained_on_in_none(corpus, split):
+    edit(corpus / "en/covost_v2.en_zh-CN.tsv", lambda text: text.replace("\ttest\n", f"\t{split}\n"))
     edit(corpus / TABLE, lambda text: text.replace("\ttest\n", "\ttrain\n"))
     manifest = read_covost(corpus)
     for tasks in (EN_DE, [Task("asr", "en", "en")]):
         assert manifest.rows(tasks, "train")["utterance"].to_pylist() == [0, 1, 2, 3]
-    assert manifest.left_out["clip"].to_pylist() == ["5.wav"]
+    assert set(manifest.left_out["clip"].to_pylist()) == {"5.wav"}
 
 
 @pytest.mark.parametrize(

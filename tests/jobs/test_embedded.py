@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 
 import pyarrow.parquet as pq
 import pytest
@@ -48,7 +50,8 @@ def paired(a2a, tmp_path_factory):
 
 
 def scores(folder, system="a2a"):
-    return json.loads((folder / "runs" / system / "scores.json").read_text())
+    rows = json.loads((folder / "runs" / system / "scores.json").read_text())
+    return [row for row in rows if row["metric"] == "BLEU"]
 
 
 def weights(folder):
@@ -79,7 +82,7 @@ def test_a_test_clip_that_cannot_be_decoded_is_scored_as_empty_and_counted(alone
     rows = pq.read_table(alone / "runs/a2a/hypotheses.parquet").to_pylist()
     assert [(row["clip"], row["hypothesis"]) for row in rows if row["unreadable"]] == [("fr/clips/51.wav", "")]
     assert json.loads((alone / "runs/a2a/run.json").read_text())["faults"]["st:fr-en"]["unreadable"] == 1
-    assert re.search(r"st:fr-en .* to \S+ +6 +1 ", (alone / "screen").read_text())
+    assert "faults in st:fr-en: 1 unreadable (16.7%)" in (alone / "screen").read_text()
 
 
 def test_the_log_says_what_is_trained_and_left_out_without_rays_chatter(alone):
@@ -151,3 +154,33 @@ def test_e2a_shares_the_asr_stage_and_records_to_a_server(jobs, corpus, alone, t
     assert json.loads((tmp_path / "described.json").read_text())["data"]["metrics"]["test/n/en-de"] == 6
     assert list(tmp_path.glob("mlartifacts/**/scores.json"))
     assert not (tmp_path / "runs/mlflow.db").exists()
+
+
+def test_the_plain_text_gives_the_sacrebleu_command_the_same_score(alone):
+    for score, tokeniser in zip(scores(alone), ["13a", "char", "13a"], strict=True):
+        stem = alone / "runs/a2a/text" / score["task"].replace(":", ".")
+        command = [
+            sys.executable,
+            "-m",
+            "sacrebleu",
+            f"{stem}.ref",
+            "-i",
+            f"{stem}.hyp",
+            "-tok",
+            tokeniser,
+            "-b",
+            "-w",
+            "4",
+        ]
+        assert float(subprocess.check_output(command)) == pytest.approx(score["value"], abs=1e-4)
+
+
+def test_evaluating_a_jobs_model_gives_the_jobs_scores_and_compares_as_equal(corpus, alone, tmp_path):
+    model = f"{alone}/runs/a2a/model"
+    script = f"""
+        tolmach evaluate {model} {model} --corpus {corpus} --workers 2 >&2
+        tolmach compare {alone}/runs/a2a runs/evaluate --json
+    """
+    differences = json.loads(isolated(script, tmp_path))
+    assert [(row["difference"], row["p"], row["n"]) for row in differences] == [(0, 1, 6)] * 3
+    assert [row["value"] for row in scores(tmp_path, "evaluate")] == [row["value"] for row in scores(alone)]

@@ -29,6 +29,6 @@ def test_the_installed_package_runs_the_demo_job_outside_the_checkout(checkout, 
 
     screen = isolated(f"{bare_python.parent}/tolmach run a2a --steps 2 --search.beam 1", tmp_path, python=bare_python)
     scores = json.loads((tmp_path / "runs/a2a/scores.json").read_text())
-    assert [score["n"] for score in scores] == [100] * 8
+    assert [score["n"] for score in scores] == [100] * 16
     assert all("corpus:synthetic" in score["signature"] for score in scores)
     assert "test set of the SYNTHETIC" in screen

@@ -29,6 +29,6 @@ def test_both_forms_of_ray_job_submit_run_and_keep_their_results(checkout, bare_
     assert log.count("Ray of 1 node") == log.count("succeeded") == 2
     assert "2 CPU workers" in log
     for runs in (checkout / "runs", tmp_path / "home/tolmach/runs"):
-        assert len(json.loads((runs / "a2a/scores.json").read_text())) == 3
+        assert len(json.loads((runs / "a2a/scores.json").read_text())) == 6  # BLEU and chrF for three directions
         assert (runs / "a2a/model/model.safetensors").exists()
         assert (runs / "mlflow.db").exists()

@@ -1,6 +1,7 @@
 import statistics
 
 from tolmach.scoring.language import LanguageModel
+from tolmach.scoring.script import wrong_script
 
 
 def test_real_sentences_pass_in_their_own_language_and_stray_in_others(shared):
@@ -20,3 +21,10 @@ def test_real_sentences_pass_in_their_own_language_and_stray_in_others(shared):
 def test_text_without_letters_is_in_no_wrong_language():
     model = LanguageModel({"de": ["eins zwei drei"], "en": ["one two three"], "fr": []})
     assert [model.strays(text, "de") for text in ("", "12 !", "zwei eins", "three two")] == [False, False, False, True]
+
+
+def test_the_wrong_script_is_noticed_but_a_name_in_it_is_not():
+    references = ["Это очень хороший телефон"] * 9 + ["iPhone"]
+    hypotheses = ["This is a phone", "Это новый iPhone", "これは電話です", "", "123", *references[5:]]
+    assert wrong_script(hypotheses, references) == [True, False, True] + [False] * 7
+    assert wrong_script(["カタカナとひらがな", "漢字"], ["漢字", "ひらがな"]) == [False, False]

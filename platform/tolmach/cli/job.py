@@ -1,12 +1,18 @@
-"""A job's command line, the same for `jobs/<system>.py` and `tolmach run <system>`."""
+"""The commands that run on Ray: `jobs/<system>.py`, which `tolmach run <system>` equals, and `tolmach evaluate`."""
 
 import itertools
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tyro.conf import Positional
 
 from tolmach.cli.flags import parse, plain_errors
-from tolmach.config import PRESETS, Config
+from tolmach.config import PRESETS, Config, Run
+from tolmach.errors import InputError
 from tolmach.recipes.systems import SYSTEMS
+from tolmach.tasks import parse_task
 
 
 def settings(prog: str, arguments: Sequence[str]) -> Config:
@@ -23,3 +29,20 @@ def run(system: str, arguments: Sequence[str] | None = None) -> None:
         from tolmach.recipes.launch import launch
 
         launch(SYSTEMS[system], config)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(Run):
+    """Score a saved model, or several as an ensemble, on a split of a corpus."""
+
+    models: Positional[tuple[str, ...]]
+    """Models' folders. An ensemble's must share their vocabulary."""
+    tasks: tuple[str, ...] = ()
+    """Such as st:fr-en asr:fr. Default: those of the corpus that the model was trained on."""
+
+    def __call__(self) -> None:
+        from tolmach.recipes.launch import launch_evaluation
+
+        if not self.models:
+            raise InputError("name at least one model's folder")
+        launch_evaluation([Path(model) for model in self.models], [parse_task(task) for task in self.tasks], self)

@@ -1,6 +1,7 @@
 """Batched beam search with cached keys and values, ranking and stopping as fairseq does."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -18,23 +19,45 @@ class Hypothesis(NamedTuple):
     cut: bool  # ended by the length limit, not by the model
 
 
+class _Listener:
+    """One model's keys and values: of the speech, and of each hypothesis so far."""
+
+    def __init__(self, decoder: Decoder, speech: Speech) -> None:
+        self._decoder, self._sources, self._real = decoder, decoder.listen(speech.states), speech.real
+        self._past = [Past() for _ in self._sources]
+
+    def next(self, tokens: Tensor) -> Tensor:
+        return self._decoder(tokens, self._sources, self._real, past=self._past).float().log_softmax(2)
+
+    def keep(self, clips: Tensor, hypotheses: Tensor) -> None:
+        if len(clips) < len(self._real):
+            self._sources, self._real = [source[:, clips] for source in self._sources], self._real[clips]
+        for layer in self._past:
+            layer.select(hypotheses)
+
+
+def _next(listeners: Sequence[_Listener], tokens: Tensor) -> Tensor:
+    """The log of the models' mean probability of each next token."""
+    each = [listener.next(tokens) for listener in listeners]
+    return each[0] if len(each) == 1 else torch.stack(each).logsumexp(0) - math.log(len(each))
+
+
 @torch.inference_mode()
 def beam_search(
-    decoder: Decoder, speech: Speech, prompts: Tensor, limits: Tensor, search: Search, scores_tag: bool = False
+    models: Sequence[tuple[Decoder, Speech]], prompts: Tensor, limits: Tensor, search: Search, scores_tag: bool = False
 ) -> list[Hypothesis]:
     """Each clip's best hypothesis, of at most `limits` tokens before its </s>, the tag included.
 
-    `prompts` (clips, 1 or 2) holds </s> and, if the model has tags, the target language's. With `scores_tag`, the
-    tag's log-probability counts towards the score, although no model is trained to predict it.
+    Several `models` are an ensemble. `prompts` (clips, 1 or 2) holds </s> and, if the models have tags, the target
+    language's. With `scores_tag`, the tag's log-probability counts, although no model is trained to predict it.
     """
     beam, device = search.beam, prompts.device
-    sources, real = decoder.listen(speech.states), speech.real
-    past = [Past() for _ in sources]
+    listeners = [_Listener(*model) for model in models]
     finished: list[list[Hypothesis]] = [[] for _ in prompts]
     clips = torch.arange(len(prompts), device=device)  # those still being searched
     history = prompts.new_empty(len(prompts), 1, 0)  # (clips, hypotheses, tokens)
 
-    start = decoder(prompts, sources, real, past=past).float().log_softmax(2)
+    start = _next(listeners, prompts)
     scores = start[:, 0].gather(1, prompts[:, 1:]).sum(1, keepdim=True) * scores_tag  # (clips, hypotheses)
     log_probs = start[:, -1:]  # (clips, hypotheses, vocabulary)
     while True:
@@ -58,13 +81,11 @@ def beam_search(
         live = (wants_more & ~at_limit).nonzero()[:, 0]
         if not len(live):
             return [max(candidates, key=lambda hypothesis: hypothesis.score) for candidates in finished]
-        if len(live) < len(clips):
-            clips, limits, real, sources = clips[live], limits[live], real[live], [s[:, live] for s in sources]
+        clips, limits = clips[live], limits[live]
 
         kept = (live[:, None], ends[live].to(torch.uint8).argsort(dim=1, stable=True)[:, :beam])
         scores, tokens, parents = best.masked_fill(ends, -math.inf)[kept], tokens[kept], parents[kept]
-        for layer in past:
-            layer.select((live[:, None] * history.shape[1] + parents).flatten())
+        for listener in listeners:
+            listener.keep(live, (live[:, None] * history.shape[1] + parents).flatten())
         history = torch.cat([history[live[:, None], parents], tokens[..., None]], 2)
-        logits = decoder(tokens.view(-1, 1), sources, real, past=past)
-        log_probs = logits.float().log_softmax(2).view(*tokens.shape, vocabulary)
+        log_probs = _next(listeners, tokens.view(-1, 1)).view(*tokens.shape, vocabulary)

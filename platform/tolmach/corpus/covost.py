@@ -16,13 +16,16 @@ SYNTHETIC_MARK = "SYNTHETIC"
 
 _LANGUAGE = r"[a-z]{2,3}(?:[-_][a-z0-9]{2,8})?"
 _TABLE_NAME = re.compile(rf"covost_v2\.(?P<source>{_LANGUAGE}?)_(?P<target>{_LANGUAGE})\.tsv", re.IGNORECASE)
-_USED = {"train": "train", "train_covost": "train", "dev": "dev", "test": "test"}
+_USED = ("train", "train_covost", "dev", "test")
 _EXTENDED = ("dev_covost", "test_covost", "dev_dup", "test_dup")  # more recordings of evaluation sentences
 _BY_PRECEDENCE = ["train", "dev", "test"]
 
 
-def read_covost(root: Path) -> Manifest:
-    """Read a folder of languages, one language's folder, or the one direction of a `covost_v2` table."""
+def read_covost(root: Path, extended: bool = False) -> Manifest:
+    """Read a folder of languages, one language's folder, or the one direction of a `covost_v2` table.
+
+    With `extended`, dev and test also get the other recordings of their sentences.
+    """
     if not root.exists():
         raise InputError(f"corpus {root} does not exist")
     found = [root] if root.is_file() else [*root.iterdir(), *root.glob("*/*.[tT][sS][vV]")]
@@ -45,16 +48,17 @@ def read_covost(root: Path) -> Manifest:
     translations: list[pa.Table] = []
     left_out = [LEFT_OUT.empty_table()]
     for source, by_target in sorted(tables.items()):
-        spoken, translated = _read_language(root, source, by_target, left_out)
+        spoken, translated = _read_language(root, source, by_target, extended, left_out)
         renumbered = pc.add(translated["utterance"], sum(map(len, utterances)))
         translations.append(translated.drop_columns("utterance").append_column("utterance", renumbered))
         utterances.append(spoken)
     synthetic = any((folder / SYNTHETIC_MARK).exists() for folder in (root, root.resolve().parent))
-    return Manifest(root.resolve(), *map(pa.concat_tables, (utterances, translations, left_out)), synthetic=synthetic)
+    spoken, translated, unused = map(pa.concat_tables, (utterances, translations, left_out))
+    return Manifest(root.resolve(), spoken, translated, unused, synthetic)
 
 
 def _read_language(
-    root: Path, source: str, by_target: dict[str, Path], left_out: list[pa.Table]
+    root: Path, source: str, by_target: dict[str, Path], extended: bool, left_out: list[pa.Table]
 ) -> tuple[pa.Table, pa.Table]:
     """Join one language's translations to its clips, adding to `left_out` each row that is not used."""
 
@@ -72,18 +76,24 @@ def _read_language(
         rows = rows.append_column("row", pc.index_in(rows["path"], validated["path"].combine_chunks()))
         if len(rows) and rows["row"].null_count == len(rows):
             raise InputError(f"no clip of {path} is in {validated_path}: is that another Common Voice release?")
-        rows = leave(rows, pc.is_null(rows["row"]), "clip is not in validated.tsv")
-        rows = leave(rows, pc.is_in(rows["split"], pa.array(_EXTENDED)), "extended dev or test split")
-        rows = _with(rows, split=pc.replace_substring(rows["split"], "_covost", ""))
-        parts.append(rows)
+        parts.append(leave(rows, pc.is_null(rows["row"]), "clip is not in validated.tsv"))
     rows = pa.concat_tables(parts)
 
+    def ranks(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """The place in _BY_PRECEDENCE of each row's split, and of each clip's highest (-1 if no row has it)."""
+        own = pc.index_in(_plain(rows["split"]), pa.array(_BY_PRECEDENCE)).to_numpy()
+        highest = np.full(len(validated), -1)
+        np.maximum.at(highest, rows["row"].to_numpy(), own)
+        return own, highest
+
     # A clip that any direction evaluates on is kept from training in all of them.
-    precedence = np.full(len(validated), -1)
-    own = pc.index_in(rows["split"], pa.array(_BY_PRECEDENCE)).to_numpy()
-    np.maximum.at(precedence, rows["row"].to_numpy(), own)
-    leaks = (own == 0) & (precedence[rows["row"].to_numpy()] > 0)
-    rows = leave(rows, pa.array(leaks), "clip is also in a dev or test set")
+    own, precedence = ranks(rows)
+    rows = leave(
+        rows, pa.array((own == 0) & (precedence[rows["row"].to_numpy()] > 0)), "clip is also in a dev or test set"
+    )
+    if not extended:
+        rows = leave(rows, pc.is_in(rows["split"], pa.array(_EXTENDED)), "extended dev or test split")
+    _, precedence = ranks(rows)
 
     used = np.flatnonzero(precedence >= 0)
     spoken = validated.take(used)
@@ -94,7 +104,7 @@ def _read_language(
         language=pa.repeat(source, len(spoken)),
         split=pa.array(_BY_PRECEDENCE).take(precedence[used]),
     )
-    rows = _with(rows, utterance=pa.array(np.searchsorted(used, rows["row"].to_numpy())))
+    rows = _with(rows, split=_plain(rows["split"]), utterance=pa.array(np.searchsorted(used, rows["row"].to_numpy())))
     return spoken.drop_columns("path"), rows.drop_columns(["path", "row"])
 
 
@@ -138,6 +148,10 @@ def _read_translations(path: Path, root: Path, target: str) -> pa.Table:
         language=pa.repeat(target, len(rows)),
         table=pa.repeat(path.relative_to(root).as_posix(), len(rows)),
     )
+
+
+def _plain(splits: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring(pc.replace_substring(splits, "_covost", ""), "_dup", "")
 
 
 def _clip_names(paths: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tolmach.config import Config
 from tolmach.manifest import Manifest
 from tolmach.stages.evaluate import evaluate
 from tolmach.stages.job import Job
@@ -11,10 +12,10 @@ from tolmach.stages.train import stage, train
 from tolmach.tasks import Task
 
 
-def multilingual(job: Job, manifest: Manifest, trained: Sequence[Task], scored: Sequence[Task]) -> None:
+def multilingual(job: Job[Config], manifest: Manifest, trained: Sequence[Task], scored: Sequence[Task]) -> None:
     corpus = prepare(job, manifest)
     asr = stage(job, corpus, "asr", manifest.tasks("asr"), job.config.asr)
     st = stage(job, corpus, "st", trained, job.config.st, encoder=asr)
-    account(job, st)
+    account(job, [manifest.left_out, asr.data.left_out, st.data.left_out])
     model = train(job, st)
-    publish(job, st, model, evaluate(job, corpus, model, scored))
+    publish(job, evaluate(job, corpus, [model], scored), {"asr": asr.folder.name, "st": st.folder.name}, model)

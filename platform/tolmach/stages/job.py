@@ -3,21 +3,24 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Generic, TypeVar
 
 from rich.console import Console
 
 from tolmach.cluster.connect import Cluster, connect
-from tolmach.config import Config, flatten
+from tolmach.config import Run, flatten
 from tolmach.manifest import Manifest
 from tolmach.places import Places
 from tolmach.tracking import Tracker, track
 
+Settings = TypeVar("Settings", bound=Run)
+_Settings_co = TypeVar("_Settings_co", bound=Run, covariant=True)
+
 
 @dataclass(frozen=True)
-class Job:
+class Job(Generic[_Settings_co]):
     system: str
-    config: Config
+    config: _Settings_co
     places: Places
     cluster: Cluster
     tracker: Tracker
@@ -25,14 +28,15 @@ class Job:
 
 
 @contextlib.contextmanager
-def start(system: str, config: Config, places: Places, manifest: Manifest, console: Console) -> Iterator[Job]:
+def start(
+    system: str, config: Settings, places: Places, manifest: Manifest, console: Console
+) -> Iterator[Job[Settings]]:
     """Open the MLflow run and the cluster."""
     tags = {"system": system, "synthetic": str(manifest.synthetic).lower()}
     name = f"{system} (synthetic demo)" if manifest.synthetic else system
-    shared: list[Path] = [manifest.root, places.cache]
     with (
         track(places.tracking, places.out, name, flatten(config), tags) as tracker,
-        connect(config.workers, shared) as cluster,
+        connect(config.workers, [manifest.root, places.cache]) as cluster,
     ):
         console.print(f"cluster  {cluster}")
         yield Job(system, config, places, cluster, tracker, console)

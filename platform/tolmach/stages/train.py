@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from tolmach import artifacts, audio, features, vocab
 from tolmach.cluster import run
-from tolmach.config import Augment, Training
+from tolmach.config import Augment, Config, Training
 from tolmach.core import checkpoint
 from tolmach.core.fbank import FRAMES_PER_SECOND
 from tolmach.core.sampler import Plan
@@ -65,7 +65,7 @@ class Stage:
 
 
 def stage(
-    job: Job, corpus: Corpus, name: str, tasks: Sequence[Task], settings: Training, encoder: Stage | None = None
+    job: Job[Config], corpus: Corpus, name: str, tasks: Sequence[Task], settings: Training, encoder: Stage | None = None
 ) -> Stage:
     config, data = job.config, select(corpus.manifest, corpus.clips, tasks, "train", bool(settings.ctc_weight))
     if not data.tasks:
@@ -85,7 +85,7 @@ def stage(
     return Stage(name, corpus, data, settings, encoder, inputs, artifacts.locate(job.places.cache, name, inputs))
 
 
-def train(job: Job, goal: Stage) -> Path:
+def train(job: Job[Config], goal: Stage) -> Path:
     """The folder of the trained model."""
     for each in goal.lineage:
         hours = each.frames / FRAMES_PER_SECOND / 3600
@@ -100,7 +100,7 @@ def train(job: Job, goal: Stage) -> Path:
     return goal.folder / MODEL_FOLDER
 
 
-def _fit(job: Job, stage: Stage, later_frames: int, folder: Path) -> None:
+def _fit(job: Job[Config], stage: Stage, later_frames: int, folder: Path) -> None:
     config, settings, corpus, data = job.config, stage.settings, stage.corpus, stage.data
     languages = sorted({task.target for task in data.tasks})
     vocabulary = _vocabulary(job, data.rows["text"], languages)
@@ -121,7 +121,14 @@ def _fit(job: Job, stage: Stage, later_frames: int, folder: Path) -> None:
         )
 
     dev = select(corpus.manifest, corpus.clips, data.tasks, "dev", transcripts=False)
-    card = ModelCard(config.model, languages, audio.RATE, len(ctc or ()), synthetic=corpus.manifest.synthetic)
+    card = ModelCard(
+        config.model,
+        languages,
+        audio.RATE,
+        len(ctc or ()),
+        synthetic=corpus.manifest.synthetic,
+        tasks=list(map(str, data.tasks)),
+    )
     encoder = stage.encoder.folder / MODEL_FOLDER if stage.encoder else None
     fit = Fit(
         *(folder, stage.steps_done, card, vocabulary, settings, config.precision, config.seed, encoder),
@@ -147,14 +154,14 @@ def _fit(job: Job, stage: Stage, later_frames: int, folder: Path) -> None:
         run.train(job.cluster, fit, loader(data, config.augment), listen)
 
 
-def _ctc_vocabulary(job: Job, stage: Stage) -> Vocabulary:
+def _ctc_vocabulary(job: Job[Config], stage: Stage) -> Vocabulary:
     """A CTC layer comes with its encoder, so it keeps the vocabulary of the stage that began it."""
     if stage.encoder and stage.encoder.settings.ctc_weight:
         return _ctc_vocabulary(job, stage.encoder)
     return _vocabulary(job, stage.data.rows["transcript"], [])
 
 
-def _vocabulary(job: Job, text: pa.ChunkedArray, languages: list[str]) -> Vocabulary:
+def _vocabulary(job: Job[Config], text: pa.ChunkedArray, languages: list[str]) -> Vocabulary:
     def learn(folder: Path) -> None:
         Vocabulary.learn(text.to_pylist(), languages, job.config.vocab).save(folder)
 

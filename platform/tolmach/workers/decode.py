@@ -17,14 +17,14 @@ _CLIPS_AT_ONCE = 128
 
 @dataclass(frozen=True)
 class Decode:
-    model: Path
+    models: list[Path]
     clips: Clips
     rows: pa.Table  # row, utterance, language: readable clips only
     search: Search
 
     def __call__(self, seat: Seat) -> pa.Table:
         """This worker's hypotheses. It reports the number of rows each time it has done some."""
-        translator = Translator(self.model, seat.device)
+        translator = Translator(self.models, seat.device)
         clips = self.rows.group_by("utterance", use_threads=False).aggregate([("row", "list"), ("language", "list")])
         frames = self.clips.table["frames"].take(clips["utterance"]).to_numpy()
         mine = clips.take(np.argsort(frames, kind="stable")[seat.rank :: seat.workers])

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from tolmach import audio as sound
 from tolmach.config import Search, check_ranges
-from tolmach.core.model import Model, Speech
+from tolmach.core.model import Speech
 from tolmach.core.sampler import passes, stack
 from tolmach.core.search import beam_search
 from tolmach.core.tokens import EOS
 from tolmach.errors import InputError
 from tolmach.modelcard import ModelCard
-from tolmach.saved import load_weights
+from tolmach.saved import load_model
 from tolmach.vocab import Vocabulary
 
 Audio = str | os.PathLike[str] | NDArray[Any] | torch.Tensor
@@ -34,15 +34,13 @@ class Translation(NamedTuple):
 
 
 class Translator:
-    """A model, ready to translate. It decodes in fp32, where a clip's text does not depend on its batch."""
+    """A model or an ensemble. It decodes in fp32, where a clip's text does not depend on its batch."""
 
-    def __init__(self, folder: str | os.PathLike[str], device: str | None = None) -> None:
-        folder = Path(folder)
-        self.card, self.vocabulary = ModelCard.load(folder), Vocabulary.load(folder)
-        with torch.random.fork_rng(devices=[]):
-            self.model = Model(self.card.architecture, len(self.vocabulary), self.card.ctc_tokens)
-        self.model.load_state_dict(load_weights(folder), assign=True)
-        self.model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    def __init__(self, folders: Sequence[Path], device: str | None = None) -> None:
+        self.card, self.vocabulary = ModelCard.of_ensemble(folders), Vocabulary.load(folders[0])
+        self.models = [
+            load_model(folder).to(device or ("cuda" if torch.cuda.is_available() else "cpu")) for folder in folders
+        ]
 
     @property
     def languages(self) -> list[str]:
@@ -80,21 +78,24 @@ class Translator:
         self, features: Sequence[NDArray[Any]], languages: Sequence[Sequence[str]], search: Search
     ) -> list[list[Translation]]:
         """Translate each clip into each of its languages, encoding it once."""
-        device = self.model.device
+        device = self.models[0].device
         frames = np.array([len(clip) for clip in features])
         room = _FRAME_BEAMS.get(device.type, _FRAME_BEAMS["cpu"]) // max(5, search.beam)
         found: dict[tuple[int, str], Translation] = {}
         for clips in passes(np.argsort(frames, kind="stable"), frames, room):
             padded = torch.from_numpy(stack([features[clip] for clip in clips])).to(device).float()
-            speech = self.model.encoder(padded, torch.from_numpy(frames[clips]).to(device))
+            encoded = [
+                (model.decoder, model.encoder(padded, torch.from_numpy(frames[clips]).to(device)))
+                for model in self.models
+            ]
             wanted = [(row, clip, language) for row, clip in enumerate(clips) for language in languages[clip]]
             size = max(1, room // padded.shape[1])
             for start in range(0, len(wanted), size):
                 rows, chosen, targets = map(list, zip(*wanted[start : start + size], strict=True))
                 prompts = torch.tensor([self._prompt(target) for target in targets], device=device)
                 limits = torch.tensor([self.card.token_limit(frames[clip]) for clip in chosen], device=device)
-                heard = Speech(speech.states[rows], speech.real[rows])
-                best = beam_search(self.model.decoder, heard, prompts, limits, search, self.card.scores_tag)
+                heard = [(decoder, Speech(states[rows], real[rows])) for decoder, (states, real) in encoded]
+                best = beam_search(heard, prompts, limits, search, self.card.scores_tag)
                 for clip, target, (tokens, score, cut) in zip(chosen, targets, best, strict=True):
                     found[clip, target] = Translation(self.vocabulary.decode(tokens), score, cut)
         return [[found[clip, language] for language in targets] for clip, targets in enumerate(languages)]
