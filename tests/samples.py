@@ -8,8 +8,8 @@ from tolmach.core.loss import Batch
 from tolmach.core.model import Model
 from tolmach.core.sampler import Plan, stack
 from tolmach.core.tokens import EOS, PAD
-from tolmach.corpus.covost import read_covost
-from tolmach.corpus.selection import select
+from tolmach.corpus.layouts import read_corpus
+from tolmach.corpus.selection import select_speech
 from tolmach.features import Clips, shards
 from tolmach.loader import Loader
 from tolmach.vocab import Vocabulary
@@ -79,7 +79,7 @@ def write_corpus(root, train=24, held_out=4):
 
 def extract(root, cache, stored=True):
     """A corpus's manifest and clips, without Ray."""
-    manifest = read_covost(root)
+    manifest = read_corpus(root)
     every = list(shards(cache, manifest.root, manifest.utterances["clip"].to_pylist(), stored))
     for shard in every:
         shard.write()
@@ -87,9 +87,9 @@ def extract(root, cache, stored=True):
 
 
 def loader_of(manifest, clips, pass_frames=10_000):
-    data = select(manifest, clips, manifest.tasks("st"), "train", transcripts=False)
+    data = select_speech(manifest, clips, manifest.tasks("st"), "train", transcripts=False)
     vocabulary = Vocabulary.learn(data.rows["text"].to_pylist(), WORDS, Subwords())
-    task, frames = data.rows["task"].to_numpy(), data.rows["frames"].to_numpy()
+    task, frames = data.rows["task"].to_numpy(), data.rows["length"].to_numpy()
     plan = Plan(task, frames, temperature=2, batch_frames=900, bucket_frames=300, seed=1)
     tags = [vocabulary.tags[task.target] for task in data.tasks]
     policy = Augment(stretch=0.1, warp=2)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tolmach.config import Subwords
 from tolmach.core.tokens import UNK
-from tolmach.corpus.selection import normalise
+from tolmach.corpus.text import normalise
 from tolmach.vocab import Vocabulary
 
 KINDS = [Subwords("char"), Subwords("bpe", 60), Subwords("bpe", 500, merge_ideographs=False)]

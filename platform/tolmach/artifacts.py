@@ -28,15 +28,19 @@ def is_complete(folder: Path) -> bool:
 
 
 def obtain(cache: Path, stage: str, inputs: Any, build: Callable[[Path], None]) -> Path:
-    """The folder that `build` fills for these inputs. It may find there what an interrupted attempt left."""
-    folder = locate(cache, stage, inputs)
+    """The folder that `build` fills for these inputs."""
+    fill(folder := locate(cache, stage, inputs), inputs, build)
+    return folder
+
+
+def fill(folder: Path, inputs: Any, build: Callable[[Path], None]) -> None:
+    """Call `build` unless the folder is complete. It may find there what an interrupted attempt left."""
     if not is_complete(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / "lock"):  # a second job waits, and then finds the mark
+        with FileLock(folder / "lock"):  # a second job or thread waits, and then finds the mark
             if not is_complete(folder):
                 build(folder)
-                write_json(folder / _MARK, {"stage": stage, "inputs": inputs})
-    return folder
+                write_json(folder / _MARK, {"inputs": inputs})
 
 
 @contextlib.contextmanager
@@ -53,5 +57,9 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, default=dataclasses.asdict) + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(json.dumps(value, indent=1, ensure_ascii=False, default=dataclasses.asdict) + "\n", "utf-8")
+        scratch.write_text(text, "utf-8", newline="\n")

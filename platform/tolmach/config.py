@@ -1,8 +1,8 @@
 """Every setting of a job, with its default and its help text. The defaults are the paper's preset `s`."""
 
 import math
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, is_dataclass, replace
+from typing import Any, Literal, TypeVar
 
 from tolmach.errors import InputError
 
@@ -12,7 +12,7 @@ Precision = Literal["auto", "bf16", "fp32"]
 
 @dataclass(frozen=True)
 class Architecture:
-    """The model's shape, the same for ASR and ST."""
+    """The model's shape, the same for ASR and ST; without convolutions, a text model's."""
 
     width: int = 256
     """Size of every hidden state (d_model)."""
@@ -25,11 +25,15 @@ class Architecture:
     decoder_layers: int = 6
     """Transformer layers over the text."""
     convolutions: int = 2
-    """Stride-2 convolutions before the encoder; each halves the frames."""
+    """Stride-2 convolutions before the encoder; each halves the frames. A text model has none."""
     channels: int = 1024
     """Channels of those convolutions, before their gates halve them."""
     local_kernel: int = 0
     """Frames that a depthwise convolution in each encoder layer spans: an odd number, or 0 for none."""
+
+    @property
+    def reads_text(self) -> bool:
+        return not self.convolutions
 
 
 @dataclass(frozen=True)
@@ -98,8 +102,50 @@ class Training:
     """Steps for which a pretrained encoder stays fixed."""
     checkpoint_every: int = 1000
     """Steps between checkpoints; at most a tenth of the stage."""
+    keep: Literal["average", "best"] = "average"
+    """The final model is the mean of the last checkpoints, or the one with the lowest loss on the whole dev set."""
     average: int = 5
-    """The final model is the mean of this many last checkpoints."""
+    """How many checkpoints that mean takes."""
+
+
+@dataclass(frozen=True)
+class TextTraining(Training):
+    """A text model and its training. Where a setting speaks of frames, read characters of the source."""
+
+    model: Architecture = Architecture(width=512, heads=8, encoder_layers=3, decoder_layers=3, convolutions=0)
+    vocab: Subwords = Subwords("bpe", 5000)
+    temperature: float = 1.0
+    """A direction with n rows is drawn in proportion to n^(1/T)."""
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """The two systems that the job `cascade` joins."""
+
+    asr: Literal["asr", "asr-multi"] = "asr"
+    """The recogniser."""
+    mt: Literal["mt", "mt-rev", "a2e-mt", "e2a-mt", "a2a-mt"] = "mt"
+    """The text model."""
+
+
+# The paper gives no schedule for its text models; this is a usual one for Transformer base.
+_TEXT = TextTraining(
+    batch_frames=32_000,
+    bucket_frames=16_000,
+    beta2=0.98,
+    learning_rate=5e-4,
+    warmup=4000,
+    dropout=0.3,
+    inner_dropout=False,
+    keep="best",
+)
+_MULTI_TEXT = replace(
+    _TEXT,
+    steps=100_000,
+    batch_frames=128_000,
+    model=replace(_TEXT.model, encoder_layers=6, decoder_layers=6),
+    vocab=Subwords("bpe", 40_000),
+)
 
 
 @dataclass(frozen=True)
@@ -143,7 +189,15 @@ class Config(Run):
     preset: Preset = "s"
     """Sets the defaults of the dotted flags: s, m and l are the paper's; tiny learns in minutes on a laptop."""
     steps: int | None = None
-    """Steps of each training stage, in place of --asr.steps and --st.steps."""
+    """Steps of each training stage, in place of --asr.steps, --st.steps and the like."""
+    languages: tuple[str, ...] = ()
+    """Use only these languages, and the directions between them, such as fr de en."""
+    directions: tuple[str, ...] = ()
+    """Use only these directions, such as fr-en en-de."""
+    with_asr: bool = False
+    """Train speech translation models on their sources' transcripts too, and score them on both."""
+    dry_run: bool = False
+    """List the stages, their size and which are cached, and do nothing."""
     seed: int = 1
     """Decides the initial weights, the batches and the augmentation."""
     temperature: float = 2.0
@@ -157,6 +211,17 @@ class Config(Run):
     augment: Augment = Augment()
     asr: Training = Training(steps=60_000, batch_frames=400_000, dropout=0.15)
     st: Training = Training(freeze_encoder=1000)
+    mt: TextTraining = _TEXT
+    multi_mt: TextTraining = _MULTI_TEXT
+    cascade: Cascade = Cascade()
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperConfig(Config):
+    """Train and score the paper's systems, and write its Tables 2 to 4. Any preset but tiny means the paper's sizes."""
+
+    systems: tuple[str, ...] = ()
+    """Rows of the tables, such as ST C-ST+Rev A2E-M. Default: all that the corpus allows."""
 
 
 _TINY = Training(
@@ -173,6 +238,11 @@ _TINY = Training(
     ctc_weight=1.0,
     checkpoint_every=100,
 )
+_TINY_TEXT = TextTraining(
+    **vars(replace(_TINY, steps=300, batch_frames=1000, ctc_weight=0.0, dropout=0.1, keep="best")),
+    model=Architecture(width=96, feed_forward=256, encoder_layers=2, decoder_layers=2, convolutions=0),
+    vocab=Subwords("bpe", 4000, merge_ideographs=False),
+)
 
 PRESETS: dict[str, Config] = {
     "tiny": Config(
@@ -184,6 +254,8 @@ PRESETS: dict[str, Config] = {
         augment=Augment(frequency_masks=0, time_masks=4, time_width=10, stretch=0.3, warp=3.0),
         asr=replace(_TINY, steps=400),
         st=replace(_TINY, steps=1200),
+        mt=_TINY_TEXT,
+        multi_mt=replace(_TINY_TEXT, steps=900, temperature=2.0, vocab=replace(_TINY_TEXT.vocab, size=6000)),
     ),
     "s": Config(),
     "m": Config(preset="m", model=Architecture(width=512, heads=8), st=Training(freeze_encoder=1000, dropout=0.15)),
@@ -195,10 +267,12 @@ PRESETS: dict[str, Config] = {
     ),
 }
 
+AnyConfig = TypeVar("AnyConfig", bound=Config)
+
 MAX_BEAM = 100
 _POSITIVE = {
     *("steps", "workers", "temperature", "pass_frames", "width", "feed_forward", "heads", "encoder_layers"),
-    *("decoder_layers", "convolutions", "channels", "size", "batch_frames", "bucket_frames", "learning_rate"),
+    *("decoder_layers", "channels", "size", "batch_frames", "bucket_frames", "learning_rate"),
     *("clip_norm", "checkpoint_every", "average", "beam"),
 }
 _BELOW = {
@@ -215,8 +289,8 @@ _BELOW = {
 def flatten(settings: Any) -> dict[str, Any]:
     """A dataclass's settings by their dotted names."""
     flat = {}
-    for name, value in asdict(settings).items():
-        flat.update({f"{name}.{key}": v for key, v in value.items()} if isinstance(value, dict) else {name: value})
+    for name, value in vars(settings).items():
+        flat.update({f"{name}.{key}": v for key, v in flatten(value).items()} if is_dataclass(value) else {name: value})
     return flat
 
 
@@ -231,16 +305,24 @@ def check_ranges(settings: Any) -> None:
                 raise InputError(f"{flag} is {value}: it must be below {_BELOW[field]}")
 
 
-def resolve(config: Config) -> Config:
+def resolve(config: AnyConfig) -> AnyConfig:
     """Check the settings, and apply `steps` to each stage."""
     check_ranges(config)
-    model = config.model
+    _check_shape("--model", config.model, text=False)
+    for flag, training in {"--mt": config.mt, "--multi-mt": config.multi_mt}.items():
+        _check_shape(f"{flag}.model", training.model, text=True)
+        if training.ctc_weight:
+            raise InputError(f"{flag}.ctc-weight is {training.ctc_weight}: a text model has no CTC loss")
+    stages = ("asr", "st", "mt", "multi_mt") if config.steps else ()
+    return replace(config, **{name: replace(getattr(config, name), steps=config.steps) for name in stages})
+
+
+def _check_shape(flag: str, model: Architecture, text: bool) -> None:
     if model.width % model.heads or model.width % 2 or model.width < 4:
-        raise InputError(f"--model.width is {model.width}: it must be even and a multiple of the {model.heads} heads")
+        raise InputError(f"{flag}.width is {model.width}: it must be even and a multiple of the {model.heads} heads")
     if model.channels % 2:
-        raise InputError(f"--model.channels is {model.channels}: it must be even")
+        raise InputError(f"{flag}.channels is {model.channels}: it must be even")
     if model.local_kernel and not model.local_kernel % 2:
-        raise InputError(f"--model.local-kernel is {model.local_kernel}: it must be odd, or 0")
-    if config.steps is None:
-        return config
-    return replace(config, asr=replace(config.asr, steps=config.steps), st=replace(config.st, steps=config.steps))
+        raise InputError(f"{flag}.local-kernel is {model.local_kernel}: it must be odd, or 0")
+    if model.reads_text != text:
+        raise InputError(f"{flag}.convolutions is {model.convolutions}: it must be {'0' if text else 'above 0'}")

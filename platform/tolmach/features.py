@@ -3,7 +3,7 @@
 import hashlib
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from tolmach.core.fbank import MELS
 FORMAT = 1
 _VALUES, _INDEX = "features.f16", "index.parquet"
 _INDEX_SCHEMA = pa.schema([("frames", pa.int64()), ("digest", pa.string()), ("problem", pa.string())])
+_PLACE_SCHEMA = pa.schema([("clip", pa.string()), ("shard", pa.int64()), ("start", pa.int64())])
 _MEAN_SHARD_CLIPS = 512
 
 Features = NDArray[np.float16]  # (frames, mels)
@@ -92,9 +93,9 @@ class Clips:
     """The features of a manifest's utterances, from the store or straight from the audio: the values are the same."""
 
     def __init__(self, written: Sequence[Shard], names: pa.ChunkedArray) -> None:
-        self._root, self._stored, self._rate = written[0].root, written[0].stored, written[0].rate
+        self._like = replace(written[0], clips=[]) if written else None  # all have the same root, rate and storage
         self._folders = [str(shard.folder) for shard in written]
-        parts = []
+        parts = [pa.schema([*_INDEX_SCHEMA, *_PLACE_SCHEMA]).empty_table()]
         for number, shard in enumerate(written):
             index = pq.ParquetFile(shard.folder / _INDEX).read()
             frames = index["frames"].to_numpy()
@@ -109,7 +110,7 @@ class Clips:
         return [self._read(**place) for place in places]
 
     def _read(self, clip: str, shard: int, start: int, frames: int) -> Features:
-        if not self._stored:
-            return _compute(audio.read_bytes(self._root / clip), self._root / clip, self._rate)
+        if self._like and not self._like.stored:
+            return _compute(audio.read_bytes(path := self._like.root / clip), path, self._like.rate)
         values = np.fromfile(f"{self._folders[shard]}/{_VALUES}", np.float16, frames * MELS, offset=start * MELS * 2)
         return values.reshape(frames, MELS)

@@ -1,9 +1,11 @@
 """Carry out the plan: from a step's rows to padded batches."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tolmach.config import Augment
 from tolmach.core.augment import augment
@@ -18,8 +20,8 @@ from tolmach.vocab import Vocabulary
 class Loader:
     """Builds any worker's batches for any step, and keeps no position of its own."""
 
-    rows: pa.Table  # task, utterance, text, transcript, frames
-    clips: Clips
+    rows: pa.Table  # a Selection's
+    clips: Clips | None  # none for a text model
     plan: Plan
     tags: list[int]  # for each task
     vocabulary: Vocabulary
@@ -29,20 +31,29 @@ class Loader:
     pass_frames: int
 
     def batches(self, step: int, rank: int = 0, workers: int = 1) -> list[Batch]:
-        frames = self.rows["frames"].to_numpy()
-        parts = deal(self.plan.buckets(step), rank, workers)
-        return [self._batch(rows, step) for part in parts for rows in passes(part, frames, self.pass_frames)]
+        return self._batches(deal(self.plan.buckets(step), rank, workers), step)
+
+    def every_row(self, rank: int, workers: int) -> list[Batch]:
+        """A worker's part of all the rows, each once."""
+        return self._batches([np.argsort(self.rows["length"].to_numpy(), kind="stable")[rank::workers]], 0)
+
+    def _batches(self, parts: list[Rows], step: int) -> list[Batch]:
+        lengths = self.rows["length"].to_numpy()
+        return [self._batch(rows, step) for part in parts for rows in passes(part, lengths, self.pass_frames)]
+
+    def _inputs(self, rows: Rows, chosen: dict[str, Any], step: int) -> list[NDArray[Any]]:
+        if self.clips is None:
+            return [self.vocabulary.source(text) for text in chosen["source"]]
+        clips = zip(rows, self.clips.read(chosen["utterance"]), strict=True)
+        return [augment(clip, self.policy, np.random.default_rng([self.seed, step, row])) for row, clip in clips]
 
     def _batch(self, rows: Rows, step: int) -> Batch:
         chosen = self.rows.take(rows).to_pydict()
-        features = [
-            augment(clip, self.policy, np.random.default_rng([self.seed, step, row]))
-            for row, clip in zip(rows, self.clips.read(chosen["utterance"]), strict=True)
-        ]
+        features = self._inputs(rows, chosen, step)
         tokens = [
             np.array([EOS, self.tags[task], *self.vocabulary.encode(text), EOS])
             for task, text in zip(chosen["task"], chosen["text"], strict=True)
         ]
-        spelt = [self.ctc_vocabulary.encode(text) if self.ctc_vocabulary else [] for text in chosen["transcript"]]
+        spelt = [self.ctc_vocabulary.encode(text) if self.ctc_vocabulary else [] for text in chosen["source"]]
         transcripts = stack([np.array(ids, np.int64) for ids in spelt], PAD)
         return Batch(stack(features), np.array([len(clip) for clip in features]), stack(tokens, PAD), transcripts)

@@ -1,5 +1,6 @@
 """A corpus in Arrow: a table of utterances, and a table of their translations."""
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tolmach.tasks import Task
+from tolmach.tasks import Task, recognition
 
+SPLITS = ("train", "dev", "test")  # a clip that is in several belongs to the last
 SPEAKER_TRAITS = ("age", "gender", "accent")
 LEFT_OUT = pa.schema(
     [
@@ -32,21 +34,30 @@ class Manifest:
     translations: pa.Table  # utterance (a row of utterances), language, text
     left_out: pa.Table  # as LEFT_OUT
     synthetic: bool = False
+    speech: bool = True  # false for text alone, whose utterances have no clips
 
     def tasks(self, kind: str, split: str = "train") -> list[Task]:
-        """The `asr` or `st` tasks that have rows in a split."""
+        """The tasks of a kind that have rows in a split."""
         if kind == "asr":
             languages = self.utterances["language"].filter(pc.equal(self.utterances["split"], split)).unique()
-            return sorted(Task("asr", language, language) for language in languages.to_pylist())
-        rows = self.translations.select(["utterance", "language"]).filter(pc.equal(self.translations["split"], split))
-        rows = rows.append_column("source", self.utterances["language"].take(rows["utterance"]))
-        pairs = rows.group_by(["source", "language"]).aggregate([]).to_pylist()
-        return sorted(Task("st", pair["source"], pair["language"]) for pair in pairs)
+            return sorted(recognition(language) for language in languages.to_pylist() if self.speech)
+        pairs = [pair for pair in self._pairs if pair["split"] == split and (self.speech or kind == "mt")]
+        return sorted(Task(kind, pair["source"], pair["language"]) for pair in pairs)
+
+    @functools.cached_property
+    def _pairs(self) -> list[dict[str, str]]:
+        sources = self.utterances["language"].take(self.translations["utterance"])
+        rows = self.translations.select(["language", "split"]).append_column("source", sources)
+        return rows.group_by(rows.column_names).aggregate([]).to_pylist()
+
+    def sources(self, rows: pa.Table) -> pa.ChunkedArray:
+        """The transcripts of the rows' utterances."""
+        return self.utterances["text"].take(rows["utterance"])
 
     def rows(self, tasks: Sequence[Task], split: str) -> pa.Table:
         """The tasks' examples: `task` (a place in `tasks`), `utterance`, the `text` to write, `table` and `line`."""
         transcripts = self.utterances.append_column("utterance", pa.array(np.arange(len(self.utterances))))
-        tables = {"asr": transcripts, "st": self.translations}
+        tables = {"asr": transcripts, "st": self.translations, "mt": self.translations}
         parts = []
         for number, task in enumerate(tasks):
             table = tables[task.kind]

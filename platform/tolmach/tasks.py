@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from tolmach.errors import InputError
 
+_CODE = r"[a-z]{2,3}(?:[-_][a-z0-9]{2,8})?"
+PAIR = rf"(?P<source>{_CODE}?)_(?P<target>{_CODE})"  # in a file's name
+
 _WITH_REGION = {"zh-CN", "zh-HK", "zh-TW", "sv-SE", "fy-NL", "ga-IE", "hy-AM", "nb-NO", "nn-NO", "ne-NP", "pa-IN"}
 
 
@@ -18,7 +21,19 @@ class Task:
     target: str
 
     def __str__(self) -> str:
-        return f"asr:{self.source}" if self.kind == "asr" else f"{self.kind}:{self.source}-{self.target}"
+        return f"{self.kind}:{self.languages}"
+
+    @property
+    def languages(self) -> str:
+        return self.source if self.kind == "asr" else f"{self.source}-{self.target}"
+
+    @property
+    def reverse(self) -> "Task":
+        return Task(self.kind, self.target, self.source)
+
+
+def recognition(language: str) -> Task:
+    return Task("asr", language, language)
 
 
 def parse_task(text: str) -> Task:
@@ -26,7 +41,7 @@ def parse_task(text: str) -> Task:
     kind, _, languages = text.strip().partition(":")
     kind, parts = kind.lower(), re.split("[-_]", languages)
     if kind == "asr" and len(parts) <= 2 and _is_language(parts):
-        return Task(kind, canonical(languages), canonical(languages))
+        return recognition(canonical(languages))
     cuts = [cut for cut in range(1, len(parts)) if _is_language(parts[:cut]) and _is_language(parts[cut:])]
     if kind not in ("st", "mt") or len(cuts) != 1:
         raise InputError(f"cannot read the task {text!r}: write it like st:fr-en, mt:en-zh-CN or asr:fr")

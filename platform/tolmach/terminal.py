@@ -50,13 +50,14 @@ def quiet_console(log: Path) -> Iterator[Console]:
 
 
 @contextlib.contextmanager
-def progress(console: Console, name: str, total: int, done: int = 0) -> Iterator[Advance]:
-    """Show a count rising to `total`, with the time left."""
+def progress(console: Console, name: str, total: int, done: int = 0, bar: bool = True) -> Iterator[Advance]:
+    """Show a count rising to `total`, with the time left. Counts that rise side by side must ask for no `bar`."""
     first: tuple[float, int] | None = None
     shown = -float("inf")
     columns = TextColumn(name, markup=False), BarColumn(20), MofNCompleteColumn(), TextColumn("{task.description}")
-    bar = Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False, refresh_per_second=2)
-    task = bar.add_task("", total=total, completed=done)
+    drawn = bar and console.is_terminal
+    display = Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False, refresh_per_second=2)
+    task = display.add_task("", total=total, completed=done)
 
     def advance(count: int, remark: str) -> None:
         nonlocal first, shown
@@ -65,10 +66,10 @@ def progress(console: Console, name: str, total: int, done: int = 0) -> Iterator
         remarks = [remark] if remark else []
         if first[1] < count < total:
             remarks.append(f"{duration((now - first[0]) / (count - first[1]) * (total - count))} left")
-        bar.update(task, completed=count, description=", ".join(remarks))
-        if not console.is_terminal and (count == total or now - shown >= _SECONDS_BETWEEN_LINES):
+        display.update(task, completed=count, description=", ".join(remarks))
+        if not drawn and (count == total or now - shown >= _SECONDS_BETWEEN_LINES):
             console.print(", ".join([f"{name} {count}/{total}", *remarks]))
             shown = now
 
-    with bar if console.is_terminal else contextlib.nullcontext():
+    with display if drawn else contextlib.nullcontext():
         yield advance

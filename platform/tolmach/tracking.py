@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -30,15 +31,18 @@ class Tracker:
         self._client, self.run_id = client, run_id
         self._unsent: list[Metric] = []
         self._retry_at = 0.0
+        self._turn = threading.Lock()  # stages that run side by side log from their own threads
 
     def log(self, measures: Mapping[str, float], step: int = 0) -> None:
-        self._unsent += [Metric(name, value, int(time.time() * 1000), step) for name, value in measures.items()]
-        if time.monotonic() >= self._retry_at:
-            try:
-                self._send()
-            except MlflowException as error:
-                logging.warning("MLflow did not take %d points: %s", len(self._unsent), error)
-                self._retry_at = time.monotonic() + _RETRY_SECONDS
+        now = int(time.time() * 1000)
+        with self._turn:
+            self._unsent += [Metric(name, value, now, step) for name, value in measures.items()]
+            if time.monotonic() >= self._retry_at:
+                try:
+                    self._send()
+                except MlflowException as error:
+                    logging.warning("MLflow did not take %d points: %s", len(self._unsent), error)
+                    self._retry_at = time.monotonic() + _RETRY_SECONDS
 
     def _send(self) -> None:
         self._client.log_batch(self.run_id, self._unsent)

@@ -6,7 +6,9 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import sentencepiece
+from numpy.typing import NDArray
 
 from tolmach import artifacts
 from tolmach.config import Subwords
@@ -35,6 +37,10 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         return [self._ids.get(piece, UNK) for piece in self._splitter.encode(text, out_type=str)]
+
+    def source(self, text: str) -> NDArray[np.int64]:
+        """What a text model's encoder reads."""
+        return np.array([*self.encode(text), EOS])
 
     def decode(self, tokens: Iterable[int]) -> str:
         text = "".join(self.pieces[token] for token in tokens if token not in self._silent)

@@ -7,7 +7,7 @@ import pytest
 
 from samples import write_corpus
 from tolmach.cli.job import settings
-from tolmach.config import resolve
+from tolmach.config import Config, resolve
 
 TOLMACH = Path(sys.executable).with_name("tolmach")
 
@@ -43,7 +43,7 @@ def test_an_imported_model_translates_files_in_order_without_ray(reference, expe
         ("run a2a --temperature 0", "--temperature is 0.0: it must be above 0"),
         ("run a2a --st.dropout 1", "--st.dropout is 1.0: it must be below 1"),
         ("run a2a --model.width 90", "multiple of the 4 heads"),
-        ("run b2b", "choose from a2a, a2e, e2a"),
+        ("run b2b", "choose from a2a, a2e, e2a, st"),
         ("translate MODEL corpus/en/clips/0.wav --to xx", "unknown language 'xx': choose from de, zh-CN"),
         ("translate MODEL absent.wav --to de", "absent.wav does not exist"),
         ("translate corpus a.wav --to de", "not a model's folder"),
@@ -88,7 +88,7 @@ def test_any_systems_text_can_be_scored_and_compared(tmp_path):
 
 
 def test_dotted_flags_change_the_presets_defaults():
-    config = resolve(settings("job", ["--st.dropout", "0.3", "--preset=m", "--steps", "7"]))
+    config = resolve(settings(Config, "job", ["--st.dropout", "0.3", "--preset=m", "--steps", "7"]))
     assert (config.model.width, config.st.dropout, config.asr.dropout) == (512, 0.3, 0.15)
     assert (config.asr.steps, config.st.steps, config.st.freeze_encoder) == (7, 7, 1000)
-    assert settings("job", []).preset == "tiny"
+    assert settings(Config, "job", []).preset == "tiny"

@@ -5,7 +5,7 @@ import torch
 
 from samples import small_model
 from tolmach.config import Search
-from tolmach.core.model import Speech
+from tolmach.core.model import Encoded
 from tolmach.core.search import beam_search
 from tolmach.core.tokens import EOS, PAD
 
@@ -18,7 +18,7 @@ def hear(tokens=12):
 
 
 def one(speech, row):
-    return Speech(speech.states[[row]], speech.real[[row]])
+    return Encoded(speech.states[[row]], speech.real[[row]])
 
 
 def log_probs(decoder, speech, tokens):

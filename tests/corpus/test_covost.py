@@ -7,7 +7,7 @@ import pytest
 
 from samples import write_corpus
 from tolmach import InputError
-from tolmach.corpus.covost import read_covost
+from tolmach.corpus.layouts import read_corpus
 from tolmach.corpus.tables import read_table
 from tolmach.tasks import Task
 
@@ -35,7 +35,7 @@ def resave(text, **dialect):
 
 
 def test_the_real_slice_has_its_published_splits(shared):
-    manifest = read_covost(shared / "data/covost/zh-CN")
+    manifest = read_corpus(shared / "data/covost/zh-CN")
     assert Counter(manifest.translations["split"].to_pylist()) == {"train": 200, "dev": 40, "test": 100}
     assert len(manifest.translations) + len(manifest.left_out) == 16_898
 
@@ -76,23 +76,23 @@ def test_early_common_voice_is_unquoted_as_a_csv_reader_does(shared):
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(corpus, change):
     edit(corpus / TABLE, lambda text: text.replace("eins", 'eins; "ja", so'))
-    clean = content(read_covost(corpus))
+    clean = content(read_corpus(corpus))
     for name in (TABLE, "en/validated.tsv"):
         edit(corpus / name, change)
-    assert content(read_covost(corpus)) == clean
+    assert content(read_corpus(corpus)) == clean
 
 
 def test_tables_may_stand_above_their_language_folders(corpus):
-    clean = content(read_covost(corpus))
+    clean = content(read_corpus(corpus))
     shutil.move(corpus / "en/covost_v2.en_zh-CN.tsv", corpus / "covost_v2.en_zh_cn.tsv")
-    assert content(read_covost(corpus)) == clean
-    assert read_covost(corpus / "fr").tasks("st") == [Task("st", "fr", "en")]
-    assert read_covost(corpus / TABLE).tasks("st") == EN_DE
+    assert content(read_corpus(corpus)) == clean
+    assert read_corpus(corpus / "fr").tasks("st") == [Task("st", "fr", "en")]
+    assert read_corpus(corpus / TABLE).tasks("st") == EN_DE
 
 
 def test_quotes_and_escapes_in_a_released_table_belong_to_the_text(corpus):
     (corpus / TABLE).write_text('path\ttranslation\tsplit\n0.wav\t"Ja."\ttrain\n1.wav\ta\\\\b\ttrain\n')
-    assert read_covost(corpus).rows(EN_DE, "train")["text"].to_pylist() == ['"Ja."', "a\\b"]
+    assert read_corpus(corpus).rows(EN_DE, "train")["text"].to_pylist() == ['"Ja."', "a\\b"]
 
 
 def test_only_train_and_train_covost_reach_training(corpus):
@@ -100,11 +100,11 @@ def test_only_train_and_train_covost_reach_training(corpus):
     (corpus / TABLE).write_text(
         "path\ttranslation\tsplit\n" + "".join(f"{n}.wav\t{s}\t{s}\n" for n, s in enumerate(splits))
     )
-    manifest = read_covost(corpus / TABLE)
+    manifest = read_corpus(corpus / TABLE)
     assert manifest.rows(EN_DE, "train")["text"].to_pylist() == ["train", "train_covost"]
     assert len(manifest.utterances) == 2
     assert manifest.left_out["line"].to_pylist() == [4, 5, 6, 7]
-    extended = read_covost(corpus / TABLE, extended=True)
+    extended = read_corpus(corpus / TABLE, extended=True)
     assert [extended.rows(EN_DE, split)["text"].to_pylist() for split in ("train", "test", "dev")] == [
         splits[:2],
         splits[2:4],
@@ -116,7 +116,7 @@ def test_only_train_and_train_covost_reach_training(corpus):
 def test_a_clip_tested_in_one_direction_is_trained_on_in_none(corpus, split):
     edit(corpus / "en/covost_v2.en_zh-CN.tsv", lambda text: text.replace("\ttest\n", f"\t{split}\n"))
     edit(corpus / TABLE, lambda text: text.replace("\ttest\n", "\ttrain\n"))
-    manifest = read_covost(corpus)
+    manifest = read_corpus(corpus)
     for tasks in (EN_DE, [Task("asr", "en", "en")]):
         assert manifest.rows(tasks, "train")["utterance"].to_pylist() == [0, 1, 2, 3]
     assert set(manifest.left_out["clip"].to_pylist()) == {"5.wav"}
@@ -136,4 +136,4 @@ def test_a_clip_tested_in_one_direction_is_trained_on_in_none(corpus, split):
 def test_a_bad_table_is_refused_with_its_file_and_line(corpus, name, change, message):
     edit(corpus / name, change)
     with pytest.raises(InputError, match=message):
-        read_covost(corpus)
+        read_corpus(corpus)

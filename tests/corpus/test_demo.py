@@ -3,15 +3,15 @@ from collections import Counter
 
 import pytest
 
-from tolmach.corpus.covost import read_covost
 from tolmach.corpus.demo import grammar
 from tolmach.corpus.demo.compose import BANK, demo_corpus
+from tolmach.corpus.layouts import read_corpus
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = demo_corpus(tmp_path_factory.mktemp("cache"))
-    yield read_covost(folder)
+    yield read_corpus(folder)
     shutil.rmtree(folder)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import soundfile
 
 from samples import extract, tones, write_corpus
-from tolmach.corpus.selection import select
+from tolmach.corpus.selection import select_speech
 from tolmach.tasks import Task
 
 FR_EN = [Task("st", "fr", "en")]
@@ -19,7 +19,7 @@ def test_training_leaves_out_what_it_cannot_use_and_says_why(tmp_path):
     rows = "".join(f"{number}.wav\t{text}\ttrain\n" for number, text in enumerate(texts))
     (corpus / "covost_v2.fr_en.tsv").write_text("path\ttranslation\tsplit\n" + rows, "utf-8")
 
-    chosen = select(*extract(corpus, tmp_path / "cache"), FR_EN, "train", transcripts=False)
+    chosen = select_speech(*extract(corpus, tmp_path / "cache"), FR_EN, "train", transcripts=False)
     assert chosen.rows["text"].to_pylist() == texts[8:]
     assert chosen.left_out["line"].to_pylist() == list(range(2, 10))
     clues = ["missing", "decoded", "audio is empty", "3000", "text is empty", "removal", "removal", "512"]
@@ -30,7 +30,7 @@ def test_training_leaves_out_what_it_cannot_use_and_says_why(tmp_path):
 def test_the_fingerprint_follows_the_training_content_and_not_its_place(tmp_path):
     def fingerprint(corpus):
         manifest, clips = extract(corpus, tmp_path / "cache")
-        return select(manifest, clips, FR_EN, "train", transcripts=False).fingerprint(clips)
+        return select_speech(manifest, clips, FR_EN, "train", transcripts=False).fingerprint
 
     first, corpus = fingerprint(write_corpus(tmp_path / "one")), write_corpus(tmp_path / "other")
     table = corpus / "fr/covost_v2.fr_en.tsv"

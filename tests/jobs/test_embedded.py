@@ -87,7 +87,7 @@ def test_a_test_clip_that_cannot_be_decoded_is_scored_as_empty_and_counted(alone
 
 def test_the_log_says_what_is_trained_and_left_out_without_rays_chatter(alone):
     screen = (alone / "screen").read_text()
-    for part in ("asr:en asr:fr, then st:en-de", "119 rows", "train rows: audio file is missing", "60/60"):
+    for part in ("st:en-de st:en-zh-CN st:fr-en", "119 rows", "train rows: audio file is missing", "60/60"):
         assert part in screen
     assert not re.search(r"INFO|WARNING|pid=|\x1b|\r", screen)
     assert "Started a local Ray instance" in (alone / "runs/a2a/ray.log").read_text()
@@ -98,7 +98,7 @@ def test_mlflow_has_the_settings_curves_and_scores(alone):
     (run,) = tracked(alone)
     assert (run["info"]["status"], run["data"]["params"]["st.steps"]) == ("FINISHED", "60")
     assert run["data"]["metrics"]["test/BLEU/en-de"] == scores(alone)[0]["value"]
-    assert {"asr/loss", "st/loss", "st/dev_nll", "st/frames_per_second"} <= set(run["data"]["metrics"])
+    assert {"asr/loss", "a2a/loss", "a2a/dev_nll", "a2a/frames_per_second"} <= set(run["data"]["metrics"])
 
 
 @pytest.mark.parametrize("job", ["alone", "paired"])

@@ -14,13 +14,14 @@ Train, tune and evaluate multilingual speech translation.
 
   run SYSTEM      train and score a system
   translate       translate audio files with a saved model
-  evaluate        score a saved model, or an ensemble, on a corpus
+  evaluate        score a saved model, ensemble or cascade on a corpus
   score           score any system's output against references
   compare         test whether runs or outputs really differ
   import-fairseq  turn a fairseq checkpoint into a model
 
 Each command has its own --help. --version prints the version."""
-_RUN_HELP = "usage: tolmach run SYSTEM [FLAGS]\n\n" + "".join(f"  {s.name}  {s.summary}\n" for s in SYSTEMS.values())
+_JOBS = {name: system.summary for name, system in SYSTEMS.items()} | {"paper": "all of the paper's, and its tables"}
+_RUN_HELP = "usage: tolmach run SYSTEM [FLAGS]\n\n" + "".join(f"  {name:10} {text}\n" for name, text in _JOBS.items())
 
 
 def main() -> None:
@@ -48,10 +49,10 @@ def _dispatch(command: str, arguments: list[str]) -> None:
     }
     with plain_errors():
         match command, arguments:
-            case "run", [system, *flags] if system.lower() in SYSTEMS:
-                job.run(system.lower(), flags)
+            case "run", [system, *flags] if (name := system.lower().replace("_", "-")) in _JOBS:
+                job.run(name, flags)
             case "run", _:
-                raise InputError(f"`tolmach run` takes a system first: choose from {', '.join(SYSTEMS)}")
+                raise InputError(f"`tolmach run` takes a system first: choose from {', '.join(_JOBS)}")
             case _ if command in commands:
                 parse(commands[command], f"tolmach {command}", arguments)()
             case _:

@@ -29,6 +29,10 @@ class Translate:
         check_ranges(Search(self.beam))
         card = ModelCard.load(self.model)
         language = card.language(self.to)
+        if card.architecture.reads_text:
+            raise InputError(
+                f"{self.model} is a text model, which cannot read audio; use tolmach.load(...).translate(text)"
+            )
         if not self.audio:
             raise InputError("name at least one audio file")
         for path in self.audio:

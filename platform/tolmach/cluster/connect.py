@@ -7,7 +7,7 @@ import site
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ray
@@ -17,18 +17,34 @@ import tolmach
 from tolmach.cluster import EMBEDDED
 from tolmach.errors import InputError
 
+_MOST_AT_ONCE = 8  # each costs several of Ray Train's processes on the head
+
 
 @dataclass(frozen=True)
 class Cluster:
-    workers: int
-    gpus: bool  # each worker has one
     nodes: int
     cores: int
+    gpus: int
+    asked: int | None  # --workers
+    at_once: int = 1  # models that are trained, or decoded with, side by side
+
+    @property
+    def workers(self) -> int:
+        """For each model. With GPUs, each worker has one."""
+        return self.asked or self.gpus // self.at_once or 1
+
+    def shared_among(self, models: int) -> "Cluster":
+        room = (self.gpus or self.cores) // (self.asked or 1)
+        return replace(self, at_once=max(1, min(models, room, _MOST_AT_ONCE)))
+
+    @property
+    def seating(self) -> str:
+        workers = f"on {self.workers} {'GPU' if self.gpus else 'CPU'} worker{'s' * (self.workers > 1)}"
+        return workers if self.at_once == 1 else f"{self.at_once} models at once, each {workers}"
 
     def __str__(self) -> str:
         place = "embedded in this job" if EMBEDDED else f"of {self.nodes} node{'s' * (self.nodes > 1)}"
-        workers = f"{self.workers} {'GPU' if self.gpus else 'CPU'} worker{'s' * (self.workers > 1)}"
-        return f"Ray {place}, {self.cores} cores, {workers}"
+        return f"Ray {place}, {self.cores} cores, {self.gpus} GPUs"
 
 
 @contextlib.contextmanager
@@ -76,15 +92,14 @@ def _survey(workers: int | None, shared: list[Path]) -> Cluster:
     resources = ray.cluster_resources()
     gpus, cores = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
     nodes = [node for node in ray.nodes() if node["Alive"]]
-    workers = workers or gpus or 1
     if not cores:
         raise InputError("the cluster offers no CPU cores, which Ray Data needs")
-    if workers > (gpus or max(4, cores)):
+    if (workers or 1) > (gpus or max(4, cores)):
         raise InputError(f"--workers is {workers}, but the cluster has {f'{gpus} GPUs' if gpus else f'{cores} cores'}")
     if len(nodes) > 1:
         for folder in shared:
             _check_shared(folder, nodes)
-    return Cluster(workers, bool(gpus), len(nodes), cores)
+    return Cluster(len(nodes), cores, gpus, workers)
 
 
 def _check_shared(folder: Path, nodes: list[dict[str, str]]) -> None:

@@ -1,12 +1,14 @@
 """Seat the workers: together under Ray Train to fit a model, or each by itself to decode."""
 
 import contextlib
+import math
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,11 +27,13 @@ from tolmach.workers.fit import Fit
 from tolmach.workers.seat import Seat
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 Listener = Callable[[Any], None]
 
 # A worker that reserved the cores it computes on would starve Ray Data, which feeds it. Ray refuses a share of zero.
 _TOKEN_CPU = 0.01
 _PREFETCH_BYTES = 2**29
+_idle_queues: list[Queue] = []  # each is a process, which takes a second to start
 
 
 def train(cluster: Cluster, fit: Fit, loader: Loader, listen: Listener) -> None:
@@ -42,11 +46,11 @@ def train(cluster: Cluster, fit: Fit, loader: Loader, listen: Listener) -> None:
         with tempfile.TemporaryDirectory(prefix="tolmach-") as scratch:
             TorchTrainer(
                 _fit,
-                train_loop_config={"fit": [ray.put(fit)], "news": news},
+                train_loop_config={"fit": [ray.put(fit)], "news": news, "sharing": _sharing(cluster)},
                 torch_config=_OneMachine(meeting=Path(scratch, "meeting")) if cluster.nodes == 1 else TorchConfig(),
                 scaling_config=ray.train.ScalingConfig(
                     num_workers=cluster.workers,
-                    use_gpu=cluster.gpus,
+                    use_gpu=bool(cluster.gpus),
                     resources_per_worker={"CPU": _TOKEN_CPU} | ({"GPU": 1} if cluster.gpus else {}),
                     placement_strategy="PACK" if cluster.gpus else "SPREAD",
                 ),
@@ -63,7 +67,11 @@ def _fit(given: dict[str, Any]) -> None:
     context = ray.train.get_context()
     rank = context.get_world_rank()
     with _seated(
-        rank, context.get_world_size(), context.get_local_world_size(), str(get_device()), given["news"]
+        rank,
+        context.get_world_size(),
+        max(given["sharing"], context.get_local_world_size()),
+        str(get_device()),
+        given["news"],
     ) as seat:
         ray.get(given["fit"][0])(seat, read_steps(ray.train.get_dataset_shard(str(rank))))
 
@@ -71,14 +79,28 @@ def _fit(given: dict[str, Any]) -> None:
 def each(cluster: Cluster, work: Callable[[Seat], T], listen: Listener) -> list[T]:
     """What `work` returns on each worker."""
 
-    @ray.remote(num_cpus=_TOKEN_CPU, num_gpus=int(cluster.gpus), scheduling_strategy="SPREAD")
+    @ray.remote(num_cpus=_TOKEN_CPU, num_gpus=min(1, cluster.gpus), scheduling_strategy="SPREAD")
     def run(work: Callable[[Seat], T], rank: int, news: Queue) -> T:
         device = "cuda:0" if cluster.gpus and torch.cuda.is_available() else "cpu"
-        with _seated(rank, cluster.workers, -(-cluster.workers // cluster.nodes), device, news) as seat:
+        with _seated(rank, cluster.workers, _sharing(cluster), device, news) as seat:
             return work(seat)
 
     shared = ray.put(work)
     return _relay(lambda news: ray.get([run.remote(shared, rank, news) for rank in range(cluster.workers)]), listen)
+
+
+def side_by_side(cluster: Cluster, work: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
+    """Call `work` on the items in their order, `cluster.at_once` at a time. The first error ends it."""
+    if cluster.at_once == 1:
+        return [work(item) for item in items]
+    with ThreadPool(cluster.at_once) as pool:  # unlike an executor's, its threads do not hold up an exit
+        results = dict(pool.imap_unordered(lambda number: (number, work(items[number])), range(len(items))))
+    return [results[number] for number in range(len(items))]
+
+
+def _sharing(cluster: Cluster) -> int:
+    """How many of the job's workers a node gets."""
+    return math.ceil(cluster.workers * cluster.at_once / cluster.nodes)
 
 
 @contextlib.contextmanager
@@ -97,7 +119,10 @@ def _seated(rank: int, workers: int, on_this_node: int, device: str, news: Queue
 
 def _relay(launch: Callable[[Queue], T], listen: Listener) -> T:
     """Run `launch` in a thread, and `listen` here. Off the main thread, Ray Train leaves Ctrl-C to us."""
-    news = Queue(actor_options={"num_cpus": 0})
+    try:
+        news = _idle_queues.pop()
+    except IndexError:
+        news = Queue(actor_options={"num_cpus": 0})
     outcome: Future[T] = Future()
 
     def work() -> None:
@@ -112,8 +137,9 @@ def _relay(launch: Callable[[Queue], T], listen: Listener) -> T:
         if isinstance(item, Exception):
             raise item
         listen(item)
-    news.shutdown(force=True)
-    return outcome.result()
+    result = outcome.result()
+    _idle_queues.append(news)
+    return result
 
 
 @dataclass

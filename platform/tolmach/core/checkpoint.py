@@ -27,9 +27,17 @@ def saved_steps(folder: Path) -> list[int]:
     return sorted(int(path.stem.removeprefix("checkpoint-")) for path in folder.glob("checkpoint-*.pt"))
 
 
-def save(learner: Learner, path: Path) -> None:
+def kept_steps(folder: Path, settings: Training) -> list[int]:
+    """The checkpoints that the final model would be the mean of, if training ended now."""
+    steps = saved_steps(folder)
+    if settings.keep == "best":
+        return [min(steps, key=lambda step: _load(path_of(folder, step))["dev_nll"])]
+    return steps[-settings.average :]
+
+
+def save(learner: Learner, path: Path, dev_nll: float | None) -> None:
     optimisers = [optimiser.state_dict() for optimiser in learner.optimisers]
-    state = {"step": learner.step, "model": learner.model.state_dict(), "optimisers": optimisers}
+    state = {"step": learner.step, "model": learner.model.state_dict(), "optimisers": optimisers, "dev_nll": dev_nll}
     with path.open("wb") as file:
         torch.save({"format": FORMAT, **state}, file)
 

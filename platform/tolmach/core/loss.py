@@ -16,7 +16,7 @@ from tolmach.core.tokens import BLANK, PAD
 class Batch(NamedTuple):
     """The rows of one forward pass, padded on the right."""
 
-    features: NDArray[np.float16]  # (batch, frames, mels)
+    features: NDArray[np.float16 | np.int64]  # (batch, frames, mels); for text, tokens (batch, positions)
     frames: NDArray[np.int64]  # (batch,)
     tokens: NDArray[np.int64]  # (batch, positions): </s>, the language's tag, the text, </s>
     transcripts: NDArray[np.int64]  # (batch, positions), for CTC
@@ -33,7 +33,7 @@ class Losses(NamedTuple):
 
 def losses(model: Model, batch: Batch, smoothing: float, noise: Noise = QUIET) -> Losses:
     features, frames, tokens = (torch.from_numpy(x).to(model.device, non_blocking=True) for x in batch[:3])
-    states, real = model.encoder(features.float(), frames, noise)
+    states, real = model.encode(features, frames, noise)
     logits = model.decoder(tokens[:, :-1], model.decoder.listen(states), real, noise)
     log_probs = logits[:, 1:].float().log_softmax(2)  # the tag is given, not predicted
     targets = tokens[:, 2:]

@@ -1,4 +1,4 @@
-"""The speech-to-text Transformer."""
+"""The Transformer, which reads speech or text."""
 
 import itertools
 import math
@@ -16,7 +16,7 @@ from tolmach.core.tokens import PAD
 QUIET = Noise()
 
 
-class Speech(NamedTuple):
+class Encoded(NamedTuple):
     """The encoder's output."""
 
     states: Tensor  # (batch, frames, width)
@@ -31,7 +31,7 @@ def _positioned(x: Tensor, start: int, noise: Noise) -> Tensor:
 class Encoder(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
-        sizes = [MELS, *[shape.channels // 2] * (shape.convolutions - 1), shape.width]
+        sizes = [] if shape.reads_text else [MELS, *[shape.channels // 2] * (shape.convolutions - 1), shape.width]
         self.halvings = nn.ModuleList(Halving(*pair) for pair in itertools.pairwise(sizes))
         self.blocks = nn.ModuleList(
             Block(shape.width, shape.feed_forward, shape.heads, local_kernel=shape.local_kernel)
@@ -39,15 +39,15 @@ class Encoder(nn.Module):
         )
         self.norm = nn.LayerNorm(shape.width)
 
-    def forward(self, x: Tensor, lengths: Tensor, noise: Noise = QUIET) -> Speech:
-        """Encode features (batch, frames, mels)."""
+    def forward(self, x: Tensor, lengths: Tensor, noise: Noise = QUIET) -> Encoded:
+        """Encode features (batch, frames, mels), or embedded text (batch, positions, width)."""
         for halving in self.halvings:
             x, lengths = halving(x, lengths)
         real = is_real(lengths, x.shape[1])
         x = _positioned(x, 0, noise)
         for block in self.blocks:
             x = block(x, real, noise)
-        return Speech(self.norm(x), real)
+        return Encoded(self.norm(x), real)
 
 
 class Decoder(nn.Module):
@@ -58,10 +58,12 @@ class Decoder(nn.Module):
             Block(shape.width, shape.feed_forward, shape.heads, cross=True) for _ in range(shape.decoder_layers)
         )
         self.norm = nn.LayerNorm(shape.width)
-        self.output = nn.Linear(shape.width, tokens, bias=False)
+        # A text model has one table for its encoder, its decoder and its output.
+        self.output = None if shape.reads_text else nn.Linear(shape.width, tokens, bias=False)
         nn.init.normal_(self.embedding.weight, std=shape.width**-0.5)
         nn.init.zeros_(self.embedding.weight[PAD])
-        nn.init.normal_(self.output.weight, std=shape.width**-0.5)
+        if self.output:
+            nn.init.normal_(self.output.weight, std=shape.width**-0.5)
 
     def listen(self, states: Tensor) -> list[Tensor]:
         """Each layer's keys and values of the encoded speech."""
@@ -75,7 +77,7 @@ class Decoder(nn.Module):
         x = _positioned(self.embedding(tokens), past[0].length if past else 0, noise)
         for number, block in enumerate(self.blocks):
             x = block(x, real, noise, sources[number], past[number] if past else None)
-        return self.output(self.norm(x))
+        return nn.functional.linear(self.norm(x), (self.output or self.embedding).weight)
 
 
 class Model(nn.Module):
@@ -89,4 +91,8 @@ class Model(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.decoder.output.weight.device
+        return self.decoder.embedding.weight.device
+
+    def encode(self, inputs: Tensor, lengths: Tensor, noise: Noise = QUIET) -> Encoded:
+        """Encode features (batch, frames, mels) or tokens (batch, positions)."""
+        return self.encoder(inputs.float() if inputs.ndim == 3 else self.decoder.embedding(inputs), lengths, noise)

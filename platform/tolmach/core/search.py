@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tolmach.config import Search
 from tolmach.core.layers import Past
-from tolmach.core.model import Decoder, Speech
+from tolmach.core.model import Decoder, Encoded
 from tolmach.core.tokens import EOS, PAD
 
 
@@ -22,7 +22,7 @@ class Hypothesis(NamedTuple):
 class _Listener:
     """One model's keys and values: of the speech, and of each hypothesis so far."""
 
-    def __init__(self, decoder: Decoder, speech: Speech) -> None:
+    def __init__(self, decoder: Decoder, speech: Encoded) -> None:
         self._decoder, self._sources, self._real = decoder, decoder.listen(speech.states), speech.real
         self._past = [Past() for _ in self._sources]
 
@@ -44,7 +44,7 @@ def _next(listeners: Sequence[_Listener], tokens: Tensor) -> Tensor:
 
 @torch.inference_mode()
 def beam_search(
-    models: Sequence[tuple[Decoder, Speech]], prompts: Tensor, limits: Tensor, search: Search, scores_tag: bool = False
+    models: Sequence[tuple[Decoder, Encoded]], prompts: Tensor, limits: Tensor, search: Search, scores_tag: bool = False
 ) -> list[Hypothesis]:
     """Each clip's best hypothesis, of at most `limits` tokens before its </s>, the tag included.
 

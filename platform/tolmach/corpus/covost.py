@@ -9,40 +9,25 @@ import pyarrow.compute as pc
 
 from tolmach.corpus.tables import read_table
 from tolmach.errors import InputError
-from tolmach.manifest import LEFT_OUT, SPEAKER_TRAITS, Manifest
-from tolmach.tasks import canonical
+from tolmach.manifest import LEFT_OUT, SPEAKER_TRAITS, SPLITS, Manifest
+from tolmach.tasks import PAIR, canonical
 
 SYNTHETIC_MARK = "SYNTHETIC"
 
-_LANGUAGE = r"[a-z]{2,3}(?:[-_][a-z0-9]{2,8})?"
-_TABLE_NAME = re.compile(rf"covost_v2\.(?P<source>{_LANGUAGE}?)_(?P<target>{_LANGUAGE})\.tsv", re.IGNORECASE)
+_TABLE_NAME = re.compile(rf"covost_v2\.{PAIR}\.tsv", re.IGNORECASE)
 _USED = ("train", "train_covost", "dev", "test")
 _EXTENDED = ("dev_covost", "test_covost", "dev_dup", "test_dup")  # more recordings of evaluation sentences
-_BY_PRECEDENCE = ["train", "dev", "test"]
 
 
-def read_covost(root: Path, extended: bool = False) -> Manifest:
-    """Read a folder of languages, one language's folder, or the one direction of a `covost_v2` table.
-
-    With `extended`, dev and test also get the other recordings of their sentences.
-    """
-    if not root.exists():
-        raise InputError(f"corpus {root} does not exist")
-    found = [root] if root.is_file() else [*root.iterdir(), *root.glob("*/*.[tT][sS][vV]")]
-    root = root.parent if root.is_file() else root
+def read_covost(root: Path, paths: list[Path], extended: bool) -> Manifest:
+    """Read the `covost_v2` tables at `paths`, with the Common Voice tables that they refer to."""
     tables: dict[str, dict[str, Path]] = {}
-    for path in sorted(found):
-        if match := _TABLE_NAME.fullmatch(path.name):
-            source, target = canonical(match["source"]), canonical(match["target"])
-            if (other := tables.setdefault(source, {}).setdefault(target, path)) != path:
-                raise InputError(f"{other} and {path} are both tables for {source}-{target}: keep one")
-        elif re.fullmatch(r"covost_v2\..*\.tsv", path.name, re.IGNORECASE):
+    for path in paths:
+        if not (match := _TABLE_NAME.fullmatch(path.name)):
             raise InputError(f"{path}: cannot tell the languages from this name; expected one like covost_v2.fr_en.tsv")
-    if not tables:
-        raise InputError(
-            f"corpus {found[0] if len(found) == 1 and found[0].is_file() else root} has no "
-            "covost_v2.<source>_<target>.tsv: Tolmach reads CoVoST 2's released layout"
-        )
+        source, target = canonical(match["source"]), canonical(match["target"])
+        if (other := tables.setdefault(source, {}).setdefault(target, path)) != path:
+            raise InputError(f"{other} and {path} are both tables for {source}-{target}: keep one")
 
     utterances: list[pa.Table] = []
     translations: list[pa.Table] = []
@@ -80,8 +65,8 @@ def _read_language(
     rows = pa.concat_tables(parts)
 
     def ranks(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-        """The place in _BY_PRECEDENCE of each row's split, and of each clip's highest (-1 if no row has it)."""
-        own = pc.index_in(_plain(rows["split"]), pa.array(_BY_PRECEDENCE)).to_numpy()
+        """The place in SPLITS of each row's split, and of each clip's highest (-1 if no row has it)."""
+        own = pc.index_in(_plain(rows["split"]), pa.array(SPLITS)).to_numpy()
         highest = np.full(len(validated), -1)
         np.maximum.at(highest, rows["row"].to_numpy(), own)
         return own, highest
@@ -102,7 +87,7 @@ def _read_language(
         spoken,
         clip=pc.binary_join_element_wise(folder, spoken["path"], "/"),
         language=pa.repeat(source, len(spoken)),
-        split=pa.array(_BY_PRECEDENCE).take(precedence[used]),
+        split=pa.array(SPLITS).take(precedence[used]),
     )
     rows = _with(rows, split=_plain(rows["split"]), utterance=pa.array(np.searchsorted(used, rows["row"].to_numpy())))
     return spoken.drop_columns("path"), rows.drop_columns(["path", "row"])

@@ -1,77 +1,111 @@
-"""Which rows a model trains on, and the form that their text takes. Evaluation uses none of this."""
+"""Which rows a model trains on. Evaluation uses none of this."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tolmach.corpus.text import as_spoken, is_among, normalise
 from tolmach.features import Clips
 from tolmach.manifest import LEFT_OUT, Manifest, digest
-from tolmach.tasks import Task, is_unspaced
+from tolmach.tasks import Task
 
 MAX_FRAMES = 3000
 MAX_CHARACTERS = 512
 
-_COLUMNS = ["task", "utterance", "text", "transcript", "frames"]
-_SPACES = ((r"[\x{200b}\x{feff}\x{ad}]", ""), (r"[\s\pZ\p{Cc}]+", " "))
-_PUNCTUATION = (("[“”„‟]", '"'), ("« ?| ?»", '"'), ("[‘’‚´`]", "'"), ("[‐‑–—]", "-"), ("…", "..."))
 _REMOVAL_MARK = r"(?i)\[(to )?removed?\]"
 
-
-def normalise(text: pa.ChunkedArray, language: str) -> pa.ChunkedArray:
-    """Plain spaces, quotes and dashes. Chinese and Japanese keep their punctuation, which their references use."""
-    for pattern, plain in _SPACES + (() if is_unspaced(language) else _PUNCTUATION):
-        text = pc.replace_substring_regex(text, pattern, plain)
-    return pc.utf8_trim(text, " ")
-
-
-def _as_spoken(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Without case and punctuation, which CTC cannot hear."""
-    return normalise(pc.replace_substring_regex(pc.utf8_lower(text), r"\pP", ""), "")
+Faults = dict[str, pa.ChunkedArray]  # for each reason to leave a row out, the rows that it holds for
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The rows that a stage learns from."""
+    """The rows that a stage learns from. A task that has no usable row is not among `tasks`."""
 
     tasks: list[Task]
-    rows: pa.Table  # task (a place in tasks), utterance, text, transcript, frames
+    # task (a place in tasks), utterance, text, source (a transcript for CTC, or the text to translate) and length (in
+    # frames, or in characters)
+    rows: pa.Table
     left_out: pa.Table
-
-    def fingerprint(self, clips: Clips) -> str:
-        """Changes with any text or sound that is learnt from, and with nothing else."""
-        audio = clips.table["digest"].take(self.rows["utterance"])
-        names = pa.chunked_array([[str(task) for task in self.tasks]])
-        return digest(names, self.rows["task"], self.rows["text"], audio, self.rows["transcript"])
+    fingerprint: str  # changes with any text or sound that is learnt from, and with nothing else
 
 
-def select(manifest: Manifest, clips: Clips, tasks: Sequence[Task], split: str, transcripts: bool) -> Selection:
-    """The tasks' usable rows. A task that has none is not in the result. Only CTC needs `transcripts`."""
-    kept_tasks: list[Task] = []
-    kept, left_out = [], [LEFT_OUT.empty_table()]
+def select_speech(manifest: Manifest, clips: Clips, tasks: Sequence[Task], split: str, transcripts: bool) -> Selection:
+    """Only CTC needs `transcripts`."""
+    parts = []
     for task in tasks:
         rows = manifest.rows([task], split)
-        utterance = rows["utterance"]
-        text, frames = normalise(rows["text"], task.target), clips.table["frames"].take(utterance)
-        problem = clips.table["problem"].take(utterance)
+        clip = clips.table.select(["frames", "problem", "digest"]).take(rows["utterance"])
+        text = normalise(rows["text"], task.target)
+        source = as_spoken(manifest.sources(rows)) if transcripts else pa.repeat("", len(rows))
         faults = {
-            "text is empty": pc.equal(text, ""),
-            "text is marked for removal": pc.match_substring_regex(text, _REMOVAL_MARK),
-            f"text is over {MAX_CHARACTERS} characters": pc.greater(pc.utf8_length(text), MAX_CHARACTERS),
-            f"clip is over {MAX_FRAMES} frames": pc.greater(frames, MAX_FRAMES),
+            reason: pc.equal(clip["problem"], reason) for reason in clip["problem"].drop_null().unique().to_pylist()
         }
-        for fault, faulty in faults.items():
-            problem = pc.coalesce(problem, pc.if_else(faulty, fault, None))
-        clip = manifest.utterances["clip"].take(utterance)
-        reasons = pa.table([problem, rows["table"], rows["line"], clip, pa.repeat(split, len(rows))], schema=LEFT_OUT)
-        left_out.append(reasons.drop_null())
-        transcript = (
-            _as_spoken(manifest.utterances["text"].take(utterance)) if transcripts else pa.repeat("", len(rows))
+        faults |= _text_faults(text) | {f"clip is over {MAX_FRAMES} frames": pc.greater(clip["frames"], MAX_FRAMES)}
+        parts.append(
+            (
+                task,
+                _examples(rows, text, source, pc.fill_null(clip["frames"], 0), pc.fill_null(clip["digest"], "")),
+                faults,
+            )
         )
-        number = np.full(len(rows), len(kept_tasks))
-        usable = pa.table([number, utterance, text, transcript, frames], _COLUMNS).filter(pc.is_null(problem))
-        kept.append(usable)
-        kept_tasks += [task] * bool(len(usable))
-    return Selection(kept_tasks, pa.concat_tables(kept).combine_chunks(), pa.concat_tables(left_out))
+    return _gather(manifest, parts, split)
+
+
+def select_text(manifest: Manifest, tasks: Sequence[Task], split: str, add_reverse: bool = False) -> Selection:
+    """With `add_reverse`, each task also gets the reverse direction's rows, turned round.
+
+    Where rows of two opposite directions are trained on together, one's training text may be the other's test set.
+    Such rows are left out.
+    """
+    parts = []
+    for task in tasks:
+        for origin in [task, task.reverse][: 1 + add_reverse]:
+            rows = manifest.rows([origin], split)
+            sides = [normalise(manifest.sources(rows), origin.source), normalise(rows["text"], origin.target)]
+            faults = _text_faults(*sides)
+            if split == "train" and origin.reverse in tasks:
+                held = pa.concat_tables(manifest.rows([origin.reverse], name) for name in ("dev", "test"))
+                overlaps = pc.or_(is_among(sides[0], held["text"]), is_among(sides[1], manifest.sources(held)))
+                faults["sentence is in the reverse direction's dev or test set"] = overlaps
+            source, text = sides if origin == task else sides[::-1]
+            examples = _examples(rows, text, source, pc.utf8_length(source).cast(pa.int64()), pa.repeat("", len(rows)))
+            parts.append((task, examples, faults))
+    return _gather(manifest, parts, split)
+
+
+def _text_faults(*sides: pa.ChunkedArray) -> Faults:
+    def either(test: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> pa.ChunkedArray:
+        return functools.reduce(pc.or_, map(test, sides))
+
+    return {
+        "text is empty": either(lambda text: pc.equal(text, "")),
+        "text is marked for removal": either(lambda text: pc.match_substring_regex(text, _REMOVAL_MARK)),
+        f"text is over {MAX_CHARACTERS} characters": either(lambda t: pc.greater(pc.utf8_length(t), MAX_CHARACTERS)),
+    }
+
+
+def _examples(rows: pa.Table, *columns: pa.ChunkedArray | pa.Array) -> pa.Table:
+    named = dict(zip(("text", "source", "length", "audio"), columns, strict=True))
+    return pa.table({name: rows[name] for name in ("utterance", "table", "line")} | named)
+
+
+def _gather(manifest: Manifest, parts: Sequence[tuple[Task, pa.Table, Faults]], split: str) -> Selection:
+    numbers: dict[Task, int] = {}
+    kept, left_out = [], [LEFT_OUT.empty_table()]
+    for task, rows, faults in parts:
+        reason = pc.coalesce(*(pc.if_else(faulty, fault, None) for fault, faulty in faults.items()))
+        clip = manifest.utterances["clip"].take(rows["utterance"])
+        listed = pa.table([reason, rows["table"], rows["line"], clip, pa.repeat(split, len(rows))], schema=LEFT_OUT)
+        left_out.append(listed.drop_null())
+        usable = rows.drop_columns(["table", "line"]).filter(pc.is_null(reason))
+        number = numbers.setdefault(task, len(numbers)) if len(usable) else 0
+        kept.append(usable.append_column("task", pa.array(np.full(len(usable), number))))
+    rows, names = pa.concat_tables(kept), pa.chunked_array([[str(task) for task in numbers]], pa.string())
+    fingerprint = digest(names, *(rows[name] for name in ("task", "text", "source", "audio")))
+    return Selection(
+        list(numbers), rows.drop_columns("audio").combine_chunks(), pa.concat_tables(left_out), fingerprint
+    )

@@ -57,11 +57,9 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     lines = np.setdiff1d(np.arange(first_line, first_line + len(table) + len(blank_lines)), blank_lines, True)
     columns = {name: table[name] for name in wanted}
     for name, cells in columns.items():
-        _refuse(
-            path, lines, pc.match_substring_regex(cells, "[\r\n]"), f"{name} runs over lines: a quote is not closed"
-        )
+        refuse(path, lines, pc.match_substring_regex(cells, "[\r\n]"), f"{name} runs over lines: a quote is not closed")
         too_long = pc.greater(pc.utf8_length(cells), MAX_CELL_CHARACTERS)
-        _refuse(path, lines, too_long, f"{name} is longer than {MAX_CELL_CHARACTERS:,} characters")
+        refuse(path, lines, too_long, f"{name} is longer than {MAX_CELL_CHARACTERS:,} characters")
     if separator == "\t" and _is_quoted(list(columns.values())):
         columns = {name: _unquote(cells) for name, cells in columns.items()}
     columns = {name: pc.utf8_trim(cells, " ") for name, cells in columns.items()}
@@ -70,7 +68,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     return pa.table({**columns, **absent, "line": lines}).filter(filled)
 
 
-def _refuse(path: Path, lines: np.ndarray, faulty: pa.ChunkedArray, fault: str) -> None:
+def refuse(path: Path, lines: np.ndarray, faulty: pa.ChunkedArray, fault: str) -> None:
     if (row := pc.index(faulty, True).as_py()) >= 0:
         raise InputError(f"{path}, line {lines[row]}: {fault}")
 

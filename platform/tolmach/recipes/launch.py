@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,39 +11,80 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from tolmach.config import Config, Run, check_ranges, resolve
-from tolmach.corpus.covost import read_covost
+from tolmach.config import Config, PaperConfig, Run, check_ranges, resolve
 from tolmach.corpus.demo.compose import demo_corpus
+from tolmach.corpus.layouts import read_corpus
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
 from tolmach.modelcard import ModelCard
 from tolmach.places import local_path, places
-from tolmach.recipes.systems import System
+from tolmach.recipes.entries import Entry, entry, paper_entries
 from tolmach.tasks import Task
-from tolmach.terminal import duration, quiet_console
+from tolmach.terminal import console_on, duration, quiet_console
 
 if TYPE_CHECKING:
     from tolmach.stages.job import Job, Settings
 
 
-def launch(system: System, config: Config) -> None:
+def launch(system: str, config: Config) -> None:
     config = resolve(config)
-    manifest = _read(system.name, config)
-    trained, scored = (_directions(system, manifest, split) for split in ("train", config.scored_split))
-    plan = f"preset {config.preset}, {system.summary}: {_names(manifest.tasks('asr'))}, then {_names(trained)}"
-    with _running(system.name, config, manifest, plan) as job:
-        from tolmach.recipes.multilingual import multilingual
-
-        multilingual(job, manifest, trained, scored)
+    manifest = _read(system, config)
+    chosen = entry(system, manifest, config)
+    _launch(system, config, manifest, [chosen], f"{chosen.system.summary}: {_names(chosen.trained)}")
 
 
-def launch_evaluation(models: Sequence[Path], wanted: Sequence[Task], config: Run) -> None:
-    """Score on the `wanted` tasks; by default, on those of the corpus that the models were trained for."""
+def launch_paper(config: PaperConfig) -> None:
+    config = resolve(config)
+    manifest = _read("paper", config)
+    entries, skipped = paper_entries(manifest, config)
+    plan = " ".join(each.name for each in entries) + "".join(f"\nskipped  {reason}" for reason in skipped)
+    _launch("paper", config, manifest, entries, plan)
+
+
+def _launch(name: str, config: Config, manifest: Manifest, entries: Sequence[Entry], plan: str) -> None:
+    plan = f"preset {config.preset}, {plan}"
+    if config.dry_run:
+        from tolmach.recipes.build import rehearse
+
+        (console := console_on(sys.stdout)).print(f"{name:8} {plan}")
+        return rehearse(console, places(name, config).cache, manifest, entries)
+    with _running(name, config, manifest, plan) as job:
+        from tolmach.recipes.build import build
+        from tolmach.stages.publish import publish, publish_tables
+
+        evaluations = build(job, manifest, entries)
+        if isinstance(config, PaperConfig):
+            publish_tables(job, evaluations)
+        else:
+            publish(job, evaluations[0], with_models=True)
+
+
+def launch_evaluation(models: list[Path], recognisers: list[Path], wanted: Sequence[Task], config: Run) -> None:
     check_ranges(config)
-    card, manifest = ModelCard.of_ensemble(models), _read("evaluate", config)
-    present = [task for kind in ("st", "asr") for task in manifest.tasks(kind, config.scored_split)]
-    possible = [task for task in present if task.target in card.languages]
-    usual = [task for task in possible if (str(task) in card.tasks if card.tasks else task.kind == "st")]
+    card, heard = ModelCard.of_ensemble(models), ModelCard.of_ensemble(recognisers) if recognisers else None
+    if heard and (heard.architecture.reads_text or not card.architecture.reads_text):
+        raise InputError("a cascade is a text model, with a speech model as --asr")
+    manifest = _read("evaluate", config)
+    tasks = _scorable(manifest, config, card, heard, wanted)
+    plan = " into ".join(" + ".join(map(str, some)) for some in (recognisers, models) if some)
+    with _running("evaluate", config, manifest, f"{plan} on {_names(tasks)}") as job:
+        from tolmach.recipes.saved import score_saved
+        from tolmach.stages.decode import Decoding
+        from tolmach.stages.publish import publish
+
+        what = Decoding(tasks, [model.resolve() for model in models], [model.resolve() for model in recognisers])
+        publish(job, score_saved(job, manifest, what), with_models=False)
+
+
+def _scorable(
+    manifest: Manifest, config: Run, card: ModelCard, heard: ModelCard | None, wanted: Sequence[Task]
+) -> list[Task]:
+    """The `wanted` tasks; by default, those of the corpus that the model was trained on."""
+    kinds = ["st"] if heard else ["mt"] if card.architecture.reads_text else ["st", "asr"]
+    present = [task for kind in kinds for task in manifest.tasks(kind, config.scored_split)]
+    possible = [t for t in present if t.target in card.languages and (not heard or t.source in heard.languages)]
+    trained = {task.partition(":")[2] for task in card.tasks}
+    usual = [task for task in possible if (task.languages in trained if trained else task.kind == "st")]
     tasks = list(dict.fromkeys(wanted)) or usual
     impossible = [task for task in tasks if task not in possible]
     if impossible or not tasks:
@@ -51,27 +93,16 @@ def launch_evaluation(models: Sequence[Path], wanted: Sequence[Task], config: Ru
         )
         choices = f"--tasks can name {_names(possible)}" if possible else f"it writes {', '.join(card.languages)} only"
         raise InputError(f"{fault} in the {config.split} split; {choices}")
-    with _running("evaluate", config, manifest, f"{' + '.join(map(str, models))} on {_names(tasks)}") as job:
-        from tolmach.recipes.saved import score_saved
-
-        score_saved(job, manifest, [model.resolve() for model in models], tasks)
+    return tasks
 
 
 def _read(name: str, config: Run) -> Manifest:
     root = demo_corpus(places(name, config).cache) if config.corpus is None else local_path("--corpus", config.corpus)
-    return read_covost(root, extended=config.split != config.scored_split)
+    return read_corpus(root, extended=config.split != config.scored_split)
 
 
 def _names(tasks: Sequence[Task]) -> str:
     return " ".join(map(str, tasks))
-
-
-def _directions(system: System, manifest: Manifest, split: str) -> list[Task]:
-    present = manifest.tasks("st", split)
-    if chosen := [task for task in present if system.covers(task)]:
-        return chosen
-    others = f"; it has them for {_names(present)}" if present else ""
-    raise InputError(f"corpus {manifest.root} has no {split} rows for {system.name} ({system.summary}){others}")
 
 
 @contextlib.contextmanager
@@ -86,7 +117,7 @@ def _running(name: str, config: Settings, manifest: Manifest, plan: str) -> Iter
     with lock, quiet_console(where.out / "ray.log") as console:
         corpus = "the built-in SYNTHETIC demo" if manifest.synthetic else manifest.root
         console.print(f"{name:8} {plan}")
-        console.print(f"corpus   {corpus}, {len(manifest.utterances):,} clips")
+        console.print(f"corpus   {corpus}, {len(manifest.utterances):,} {'clips' if manifest.speech else 'sentences'}")
         console.print(f"out      {where.out} (Ray's own messages go to ray.log there)")
         from tolmach.stages.job import start
 

@@ -1,21 +1,20 @@
 """Score models that are already trained."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from tolmach.config import Run
 from tolmach.manifest import Manifest
 from tolmach.modelcard import ModelCard
-from tolmach.stages.evaluate import evaluate
+from tolmach.stages.decode import Decoding
+from tolmach.stages.evaluate import Evaluation, evaluate
 from tolmach.stages.job import Job
-from tolmach.stages.prepare import prepare
-from tolmach.stages.publish import account, publish
-from tolmach.tasks import Task
+from tolmach.stages.prepare import prepare, shards_of
+from tolmach.stages.publish import account
 
 
-def score_saved(job: Job[Run], manifest: Manifest, models: list[Path], tasks: Sequence[Task]) -> None:
+def score_saved(job: Job[Run], manifest: Manifest, what: Decoding) -> Evaluation:
     account(job, [manifest.left_out])
-    rows = manifest.rows(tasks, job.config.scored_split)
-    corpus = prepare(job, manifest, rows, ModelCard.of_ensemble(models).sample_rate)
-    origin = {f"model{number}": str(model) for number, model in enumerate(models, 1)}
-    publish(job, evaluate(job, corpus, models, tasks), origin)
+    utterances = manifest.rows(what.tasks, job.config.scored_split)["utterance"]
+    splits = manifest.utterances["split"].take(utterances).unique().to_pylist()
+    languages = {task.source for task in what.tasks if task.kind != "mt"}
+    rate = ModelCard.of_ensemble(what.recognisers or what.models).sample_rate
+    corpus = prepare(job, manifest, shards_of(manifest, job.config, job.places.cache, languages, splits, rate))
+    return evaluate(job, corpus, {job.system: [what]})[0]

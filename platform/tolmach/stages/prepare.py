@@ -1,8 +1,9 @@
 """Read every clip once: its length, its fault if it has one, and its features."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach import artifacts
@@ -10,7 +11,7 @@ from tolmach.audio import RATE
 from tolmach.cluster.data import write_shards
 from tolmach.config import Run
 from tolmach.features import Clips, Shard, shards
-from tolmach.manifest import Manifest
+from tolmach.manifest import SPLITS, Manifest
 from tolmach.stages.job import Job
 from tolmach.terminal import progress
 
@@ -21,14 +22,26 @@ class Corpus:
     clips: Clips
 
 
-def prepare(job: Job[Run], manifest: Manifest, needed: pa.Table | None = None, rate: int | None = RATE) -> Corpus:
-    """Prepare the whole corpus, or only the splits that hold the utterances of the `needed` rows."""
-    utterances, cache, stored = manifest.utterances, job.places.cache / "features", job.config.features == "stored"
-    splits = utterances["split"] if needed is None else utterances["split"].take(needed["utterance"])
-    every: list[Shard] = []
-    for split in splits.unique().to_pylist():  # apart, so that evaluating alone finds a job's shards
-        names = utterances["clip"].filter(pc.equal(utterances["split"], split)).to_pylist()
-        every += shards(cache, manifest.root, names, stored, rate)
+def shards_of(
+    manifest: Manifest,
+    config: Run,
+    cache: Path,
+    languages: Collection[str],
+    splits: Collection[str] = SPLITS,
+    rate: int | None = RATE,
+) -> list[Shard]:
+    """No shard mixes languages or splits, so a job that needs only some of them finds another job's shards."""
+    found: list[Shard] = []
+    for language in sorted(languages):
+        for split in splits:
+            part = manifest.utterances.filter((pc.field("language") == language) & (pc.field("split") == split))
+            found += shards(
+                cache / "features", manifest.root, part["clip"].to_pylist(), config.features == "stored", rate
+            )
+    return found
+
+
+def prepare(job: Job[Run], manifest: Manifest, every: list[Shard]) -> Corpus:
     if missing := [shard for shard in every if not artifacts.is_complete(shard.folder)]:
         total = sum(len(shard.clips) for shard in every)
         done = total - sum(len(shard.clips) for shard in missing)
@@ -36,6 +49,6 @@ def prepare(job: Job[Run], manifest: Manifest, needed: pa.Table | None = None, r
             for clips in write_shards(missing):
                 done += clips
                 advance(done, "")
-    else:
+    elif every:
         job.console.print("features cached")
-    return Corpus(manifest, Clips(every, utterances["clip"]))
+    return Corpus(manifest, Clips(every, manifest.utterances["clip"]))

@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,9 +11,11 @@ import pyarrow.parquet as pq
 
 from tolmach import __version__, artifacts
 from tolmach.config import Run, flatten
+from tolmach.modelcard import ModelCard
 from tolmach.saved import copy_model
 from tolmach.scoring.outputs import FORMAT, HYPOTHESES_FILE
-from tolmach.scoring.scores import Mean, means
+from tolmach.scoring.paper import paper_tables
+from tolmach.stages.decode import Decoding
 from tolmach.stages.evaluate import Evaluation
 from tolmach.stages.job import Job
 from tolmach.tables import show_scores
@@ -22,6 +24,7 @@ from tolmach.tables import show_scores
 def account(job: Job[Run], left_out: Sequence[pa.Table]) -> None:
     """Say how many rows are left out, and list them."""
     rows = pa.concat_tables(left_out)
+    rows = rows.group_by(rows.column_names, use_threads=False).aggregate([])  # stages may leave out the same row
     with artifacts.replacing(job.places.out / "left_out.tsv") as scratch, scratch.open("w", encoding="utf-8") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
         writer.writerow(rows.column_names)
@@ -38,44 +41,81 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
 
 
-def publish(job: Job[Run], evaluation: Evaluation, origin: Mapping[str, str], model: Path | None = None) -> None:
-    """`origin` names the stages or models that the scores come from. A `model` is copied into the run's folder."""
-    out, synthetic = job.places.out, evaluation.synthetic
-    averages = means(evaluation.scores, by_resources=not synthetic)
-    # The scores go first and come back last, so they never stand beside another run's files.
+def publish(job: Job[Run], evaluation: Evaluation, with_models: bool) -> None:
+    """The results of one system. Its one model is copied to `model/`; several go under `models/`."""
+    out = job.places.out
+    (out / "scores.json").unlink(missing_ok=True)  # they come back last, and so never stand beside another run's files
+    if with_models:
+        _copy_models(out, evaluation.decodings)
+    _write_run(job, out, evaluation)
+    job.console.print(f"\n{job.system} on the {job.config.split} set of {_corpus_name(job, evaluation)}\n")
+    show_scores(job.console, evaluation.scores, evaluation.means, evaluation.faults)
+    job.tracker.log(dict(_measures(job.config.split, evaluation)))
+    job.tracker.finish({"out": str(out)}, [out / "scores.json", out / "run.json", out / "groups.json"])
+
+
+def publish_tables(job: Job[Run], evaluations: Sequence[Evaluation]) -> None:
+    """The results of the paper's systems, each in a folder of its own, and the tables that they make."""
+    out, scores = job.places.out, [score for evaluation in evaluations for score in evaluation.scores]
+    for stale in [out / "scores.json", *out.glob("table[234].*")]:
+        stale.unlink(missing_ok=True)
+    for evaluation in evaluations:
+        _write_run(job, out / evaluation.system, evaluation)
+    tables = dict(paper_tables(scores, evaluations[0].synthetic))
+    job.console.print(f"\nThe {job.config.split} set of {_corpus_name(job, evaluations[0])}")
+    for name, text in tables.items():
+        artifacts.write_text(out / name, text)
+        if name.endswith(".md"):
+            job.console.print(f"\n{text}", end="")
+    artifacts.write_json(out / "scores.json", scores)
+    prefixed = (_measures(f"{e.system.replace('+', '_')}/{job.config.split}", e) for e in evaluations)
+    job.tracker.log({name: value for measures in prefixed for name, value in measures})
+    job.tracker.finish({"out": str(out)}, [out / name for name in ("scores.json", *tables)])
+
+
+def _corpus_name(job: Job[Run], evaluation: Evaluation) -> str:
+    return "the SYNTHETIC demo corpus: not a result on real speech" if evaluation.synthetic else str(job.config.corpus)
+
+
+def _copy_models(out: Path, decodings: Sequence[Decoding]) -> None:
+    models = {model for decoding in decodings for model in (*decoding.models, *decoding.recognisers)}
+    for model in models:
+        tasks = ModelCard.load(model).tasks
+        several = sum(task[:2] == tasks[-1][:2] for task in tasks) > 1
+        name = tasks[-1].partition(":")[0] if several else tasks[-1].replace(":", ".")
+        copy_model(model, out / "model" if len(models) == 1 else out / "models" / name)
+
+
+def _write_run(job: Job[Run], out: Path, evaluation: Evaluation) -> None:
+    (out / "text").mkdir(parents=True, exist_ok=True)
     for stale in [out / "scores.json", *out.glob("text/*.hyp"), *out.glob("text/*.ref")]:
         stale.unlink(missing_ok=True)
-    if model:
-        copy_model(model, out / "model")
-    _write_hypotheses(out, evaluation.hypotheses)
-    run = {"format": FORMAT, "version": __version__, "system": job.system, "synthetic": synthetic, "origin": origin}
-    run |= {"settings": flatten(job.config), "means": averages, "faults": evaluation.faults}
+    with artifacts.replacing(out / HYPOTHESES_FILE) as scratch:
+        pq.write_table(evaluation.hypotheses, scratch)
+    for task in evaluation.faults:
+        rows = evaluation.hypotheses.filter(pc.field("task") == task)
+        for column, suffix in {"hypothesis": "hyp", "reference": "ref"}.items():
+            lines = "".join(f"{line}\n" for line in rows[column].to_pylist())
+            artifacts.write_text(out / "text" / f"{task.replace(':', '.')}.{suffix}", lines)
+    run = {
+        "format": FORMAT,
+        "version": __version__,
+        "system": evaluation.system,
+        "synthetic": evaluation.synthetic,
+        "models": [{name: list(map(str, items)) for name, items in vars(d).items()} for d in evaluation.decodings],
+        "settings": flatten(job.config),
+        "means": evaluation.means,
+        "faults": evaluation.faults,
+    }
     for name, content in {"run.json": run, "groups.json": evaluation.groups, "scores.json": evaluation.scores}.items():
         artifacts.write_json(out / name, content)
 
-    corpus = "the SYNTHETIC demo corpus: not a result on real speech" if synthetic else job.config.corpus
-    job.console.print(f"\n{job.system} on the {job.config.split} set of {corpus}\n")
-    show_scores(job.console, evaluation.scores, averages, evaluation.faults)
-    job.tracker.log({f"{job.config.split}/{name}": value for name, value in _measures(evaluation, averages)})
-    tags = {f"origin.{name}": value for name, value in origin.items()} | {"out": str(out)}
-    job.tracker.finish(tags, [out / "scores.json", out / "run.json", out / "groups.json"])
 
-
-def _write_hypotheses(out: Path, table: pa.Table) -> None:
-    with artifacts.replacing(out / HYPOTHESES_FILE) as scratch:
-        pq.write_table(table, scratch)
-    (out / "text").mkdir(exist_ok=True)
-    for task in table["task"].unique().to_pylist():
-        rows = table.filter(pc.field("task") == task)
-        for column, suffix in {"hypothesis": "hyp", "reference": "ref"}.items():
-            with artifacts.replacing(out / "text" / f"{task.replace(':', '.')}.{suffix}") as scratch:
-                scratch.write_text("".join(f"{line}\n" for line in rows[column].to_pylist()), "utf-8", newline="\n")
-
-
-def _measures(evaluation: Evaluation, averages: Sequence[Mean]) -> Iterator[tuple[str, float]]:
-    for mean in averages:
-        yield f"{mean.metric}/mean" + ("" if mean.group == "all" else f"_{mean.group.replace(' ', '_')}"), mean.value
+def _measures(prefix: str, evaluation: Evaluation) -> Iterator[tuple[str, float]]:
+    for mean in evaluation.means:
+        group = "" if mean.group == "all" else f"_{mean.group.replace(' ', '_')}"
+        yield f"{prefix}/{mean.metric}/mean{group}", mean.value
     for score in evaluation.scores:
         found = {score.metric: score.value, f"{score.metric}_low": score.low, f"{score.metric}_high": score.high}
         for name, value in (found | {"n": score.n} | evaluation.faults[score.task]).items():
-            yield f"{name}/{score.task.partition(':')[2]}", value
+            yield f"{prefix}/{name}/{score.task.partition(':')[2]}", value

@@ -18,20 +18,22 @@ _CLIPS_AT_ONCE = 128
 @dataclass(frozen=True)
 class Decode:
     models: list[Path]
-    clips: Clips
-    rows: pa.Table  # row, utterance, language: readable clips only
+    clips: Clips | None  # none for a text model
+    rows: pa.Table  # row, utterance, language, length and, for a text model, source
     search: Search
 
     def __call__(self, seat: Seat) -> pa.Table:
         """This worker's hypotheses. It reports the number of rows each time it has done some."""
-        translator = Translator(self.models, seat.device)
-        clips = self.rows.group_by("utterance", use_threads=False).aggregate([("row", "list"), ("language", "list")])
-        frames = self.clips.table["frames"].take(clips["utterance"]).to_numpy()
-        mine = clips.take(np.argsort(frames, kind="stable")[seat.rank :: seat.workers])
+        translator, key = Translator(self.models, seat.device), "utterance" if self.clips else "source"
+        inputs = self.rows.group_by([key, "length"], use_threads=False).aggregate(
+            [("row", "list"), ("language", "list")]
+        )
+        mine = inputs.take(np.argsort(inputs["length"].to_numpy(), kind="stable")[seat.rank :: seat.workers])
         parts = [HYPOTHESES.empty_table()]
         for start in range(0, len(mine), _CLIPS_AT_ONCE):
             chunk = mine.slice(start, _CLIPS_AT_ONCE).to_pydict()
-            found = translator.decode(self.clips.read(chunk["utterance"]), chunk["language_list"], self.search)
+            read = self.clips.read(chunk[key]) if self.clips else list(map(translator.vocabulary.source, chunk[key]))
+            found = translator.decode(read, chunk["language_list"], self.search)
             done = [
                 (row, *translation)
                 for rows, translations in zip(chunk["row_list"], found, strict=True)

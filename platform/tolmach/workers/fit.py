@@ -1,4 +1,4 @@
-"""Train one stage from its latest checkpoint to its averaged model."""
+"""Train one stage from its latest checkpoint to its final model."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ from tolmach.vocab import Vocabulary
 from tolmach.workers.seat import Seat
 
 MODEL_FOLDER = "model"
-_DEV_STEPS = 4  # the dev loss is measured on a fixed sample of this many steps' rows
+_DEV_STEPS = 4  # unless it chooses the checkpoint, the dev loss is measured on a fixed sample of this many steps' rows
 _EARLY_REPORTS = (1, 2, 4, 8, 16, 32, 64)  # so that a slow job soon knows how long it will take
 
 
@@ -36,6 +36,7 @@ class Fit:
     precision: Precision
     seed: int
     encoder: Path | None = None  # a model whose encoder this one starts from
+    takes_ctc: bool = False  # from that model too
     dev: Loader | None = None
 
     def __call__(self, seat: Seat, steps: Iterable[Sequence[Batch]]) -> None:
@@ -44,11 +45,7 @@ class Fit:
         The first worker does all the writing, and reports (steps done, the means since its last report).
         """
         settings, learner = self.settings, self._learner(seat)
-        dev = (
-            [b for step in range(_DEV_STEPS) for b in self.dev.batches(step, seat.rank, seat.workers)]
-            if self.dev
-            else []
-        )
+        dev = self._dev_batches(seat)
         meter = _Meter()
         for batches in steps:
             meter.fetched(batches)
@@ -59,13 +56,13 @@ class Fit:
                 if saving and self.dev:
                     measures["dev_nll"] = learner.measure(dev).item()
                 if saving and seat.rank == 0:
-                    self._save(learner)
+                    self._save(learner, measures.get("dev_nll"))
                 if seat.rank == 0:
                     seat.report((step, measures))
         if learner.step != settings.steps:
             raise RuntimeError(f"the batches ended at step {learner.step} of {settings.steps}")
         if seat.rank == 0:
-            last = checkpoint.saved_steps(self.folder)[-settings.average :]
+            last = checkpoint.kept_steps(self.folder, settings)
             weights = checkpoint.average([checkpoint.path_of(self.folder, step) for step in last])
             save_model(self.folder / MODEL_FOLDER, self.card, self.vocabulary, weights)
 
@@ -73,17 +70,32 @@ class Fit:
         torch.manual_seed(self.seed)
         model = Model(self.card.architecture, len(self.vocabulary), self.card.ctc_tokens)
         if self.encoder and not self.start:
-            pretrained = {k: v for k, v in load_weights(self.encoder).items() if not k.startswith("decoder.")}
+            taken = ("encoder.", "ctc.") if self.takes_ctc else "encoder."
+            pretrained = {
+                name: weights for name, weights in load_weights(self.encoder).items() if name.startswith(taken)
+            }
             model.load_state_dict({name: pretrained.get(name, own) for name, own in model.state_dict().items()})
         learner = Learner(model.to(seat.device), self.settings, self.precision, self.seed, seat.rank)
         if self.start:
             checkpoint.restore(learner, checkpoint.path_of(self.folder, self.start))
         return learner
 
-    def _save(self, learner: Learner) -> None:
+    def _dev_batches(self, seat: Seat) -> list[Batch]:
+        if self.dev and self.settings.keep == "best":
+            return self.dev.every_row(seat.rank, seat.workers)
+        return (
+            [b for step in range(_DEV_STEPS) for b in self.dev.batches(step, seat.rank, seat.workers)]
+            if self.dev
+            else []
+        )
+
+    def _save(self, learner: Learner, dev_nll: float | None) -> None:
         with artifacts.replacing(checkpoint.path_of(self.folder, learner.step)) as scratch:
-            checkpoint.save(learner, scratch)
-        for step in checkpoint.saved_steps(self.folder)[: -self.settings.average]:
+            checkpoint.save(learner, scratch, dev_nll)
+        for step in {*checkpoint.saved_steps(self.folder)} - {
+            learner.step,
+            *checkpoint.kept_steps(self.folder, self.settings),
+        }:
             checkpoint.path_of(self.folder, step).unlink()
 
 

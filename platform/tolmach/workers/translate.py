@@ -7,23 +7,28 @@ from pathlib import Path
 from typing import Any, NamedTuple, overload
 
 import numpy as np
+import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
 from tolmach import audio as sound
 from tolmach.config import Search, check_ranges
-from tolmach.core.model import Speech
+from tolmach.core.model import Encoded
 from tolmach.core.sampler import passes, stack
 from tolmach.core.search import beam_search
 from tolmach.core.tokens import EOS
+from tolmach.corpus.text import normalise
 from tolmach.errors import InputError
 from tolmach.modelcard import ModelCard
 from tolmach.saved import load_model
+from tolmach.scoring.script import scripts
 from tolmach.vocab import Vocabulary
 
 Audio = str | os.PathLike[str] | NDArray[Any] | torch.Tensor
 
+MAX_SENTENCE_CHARACTERS = 2000
 _CLIPS_IN_MEMORY = 256
+_SHORTEST_COUNTED = 150  # frames: below this, the logits and not the input take the memory
 _FRAME_BEAMS = {"cpu": 100_000, "cuda": 500_000}  # frames times beams in one search, which bounds its memory
 
 
@@ -59,6 +64,7 @@ class Translator:
         """The text of a clip in the language `to`, or a list of texts for a list of clips.
 
         A clip is a path, or an array of samples at `rate`: floats from -1 to 1 or 16-bit integers, mono or not.
+        A text model takes sentences instead.
         """
         if isinstance(audio, str | os.PathLike | np.ndarray | torch.Tensor):
             return next(self.stream([audio], to, beam=beam, rate=rate))
@@ -83,18 +89,20 @@ class Translator:
         room = _FRAME_BEAMS.get(device.type, _FRAME_BEAMS["cpu"]) // max(5, search.beam)
         found: dict[tuple[int, str], Translation] = {}
         for clips in passes(np.argsort(frames, kind="stable"), frames, room):
-            padded = torch.from_numpy(stack([features[clip] for clip in clips])).to(device).float()
+            padded = torch.from_numpy(stack([features[clip] for clip in clips])).to(device)
             encoded = [
-                (model.decoder, model.encoder(padded, torch.from_numpy(frames[clips]).to(device)))
+                (model.decoder, model.encode(padded, torch.from_numpy(frames[clips]).to(device)))
                 for model in self.models
             ]
-            wanted = [(row, clip, language) for row, clip in enumerate(clips) for language in languages[clip]]
-            size = max(1, room // padded.shape[1])
+            wanted = [
+                (row, clip, language) for row, clip in enumerate(clips) for language in dict.fromkeys(languages[clip])
+            ]
+            size = max(1, room // max(_SHORTEST_COUNTED, padded.shape[1]))
             for start in range(0, len(wanted), size):
                 rows, chosen, targets = map(list, zip(*wanted[start : start + size], strict=True))
                 prompts = torch.tensor([self._prompt(target) for target in targets], device=device)
                 limits = torch.tensor([self.card.token_limit(frames[clip]) for clip in chosen], device=device)
-                heard = [(decoder, Speech(states[rows], real[rows])) for decoder, (states, real) in encoded]
+                heard = [(decoder, Encoded(states[rows], real[rows])) for decoder, (states, real) in encoded]
                 best = beam_search(heard, prompts, limits, search, self.card.scores_tag)
                 for clip, target, (tokens, score, cut) in zip(chosen, targets, best, strict=True):
                     found[clip, target] = Translation(self.vocabulary.decode(tokens), score, cut)
@@ -103,7 +111,17 @@ class Translator:
     def _prompt(self, language: str) -> list[int]:
         return [EOS, self.vocabulary.tags[language]] if self.vocabulary.tags else [EOS]
 
-    def _features(self, clip: Audio, rate: int | None) -> NDArray[np.float32]:
+    def _tokens(self, sentence: object) -> NDArray[np.int64]:
+        if not isinstance(sentence, str):
+            raise InputError("this is a text model: give it sentences as strings, not audio")
+        if len(sentence) > MAX_SENTENCE_CHARACTERS:
+            raise InputError(f"a sentence is over {MAX_SENTENCE_CHARACTERS:,} characters: {sentence[:40]!r}...")
+        language = "zh" if scripts(sentence)["CJK"] else ""  # all that normalising asks is whether it has spaces
+        return self.vocabulary.source(normalise(pa.chunked_array([[sentence]]), language)[0].as_py())
+
+    def _features(self, clip: Audio, rate: int | None) -> NDArray[Any]:
+        if self.card.architecture.reads_text:
+            return self._tokens(clip)
         if isinstance(clip, str | os.PathLike):
             return sound.features(*sound.decode(sound.read_bytes(clip), clip), self.card.sample_rate)
         if rate is None:

@@ -1,0 +1,70 @@
+"""Train and score entries: shared stages once, and the others side by side."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+
+from tolmach import artifacts
+from tolmach.config import Config
+from tolmach.features import Clips
+from tolmach.manifest import Manifest
+from tolmach.recipes.entries import Entry, languages_heard
+from tolmach.recipes.models import Models
+from tolmach.recipes.systems import Part
+from tolmach.stages.decode import Decoding
+from tolmach.stages.describe import Stage, in_order
+from tolmach.stages.evaluate import Evaluation, evaluate
+from tolmach.stages.job import Job
+from tolmach.stages.prepare import Corpus, prepare, shards_of
+from tolmach.stages.publish import account
+from tolmach.stages.train import train
+
+
+def build(job: Job[Config], manifest: Manifest, entries: Sequence[Entry]) -> list[Evaluation]:
+    corpus = prepare(
+        job, manifest, shards_of(manifest, job.config, job.places.cache, languages_heard(entries, manifest))
+    )
+    parts, stages = _plan(corpus, job.places.cache, entries)
+    account(job, [manifest.left_out, *(stage.data.left_out for stage in stages)])
+    train(job, corpus, stages)
+    return evaluate(job, corpus, {entry.name: _decodings(entry, parts[entry.name]) for entry in entries})
+
+
+def rehearse(console: Console, cache: Path, manifest: Manifest, entries: Sequence[Entry]) -> None:
+    """List the stages, without starting a cluster."""
+    shards = shards_of(manifest, entries[0].config, cache, languages_heard(entries, manifest))
+    written = [shard for shard in shards if artifacts.is_complete(shard.folder)]
+    done, total = (sum(len(shard.clips) for shard in some) for some in (written, shards))
+    if shards:
+        console.print(
+            f"features {total:,} clips" + (" (cached)" if done == total else f", {total - done:,} to extract")
+        )
+    _, stages = _plan(Corpus(manifest, Clips(written, manifest.utterances["clip"])), cache, entries)
+    for stage in stages:
+        console.print(f"stage    {stage}")
+    missing = [stage for stage in stages if not artifacts.is_complete(stage.folder)]
+    steps = sum(stage.method.training.steps - stage.steps_done for stage in missing)
+    console.print(
+        f"{len(stages)} stages: {len(stages) - len(missing)} cached, {len(missing)} to train in {steps:,} steps"
+    )
+
+
+def _plan(corpus: Corpus, cache: Path, entries: Sequence[Entry]) -> tuple[dict[str, list[Part]], list[Stage]]:
+    models, parts = Models(entries[0].config, corpus, cache), {}
+    for entry in entries:
+        sized = replace(models, config=entry.config, suffix=f"-{entry.size}" * bool(entry.size))
+        parts[entry.name] = entry.system.parts(sized, entry.trained)
+    every = [part for some in parts.values() for part in some]
+    return parts, in_order(stage for part in every for stage in (part.recogniser, part.model) if stage)
+
+
+def _decodings(entry: Entry, parts: Sequence[Part]) -> list[Decoding]:
+    found, waiting = [], set(entry.scored)
+    for part in parts:
+        # A model that also learnt recognition is scored on it, unless an earlier model of the system is.
+        if tasks := sorted(waiting & {*part.tasks, *part.model.data.tasks}):
+            found.append(Decoding(tasks, [part.model.model], [part.recogniser.model] if part.recogniser else []))
+            waiting -= set(tasks)
+    return found

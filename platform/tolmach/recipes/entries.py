@@ -1,0 +1,115 @@
+"""What a job is to produce: one system, or the rows of the paper's tables. This needs the corpus's tables alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tolmach.config import PRESETS, Config, PaperConfig
+from tolmach.errors import InputError
+from tolmach.manifest import Manifest
+from tolmach.recipes.choice import chosen, english, words
+from tolmach.recipes.systems import SYSTEMS, System, cascade
+from tolmach.tasks import Task, recognition
+
+_GROUPS = ("a2e", "e2a", "a2a")
+# The paper's name for each row, with its system and, for a multilingual speech model, its size.
+PAPER: dict[str, tuple[System, str]] = {
+    **{name: (SYSTEMS[name.lower().replace("+", "-")], "") for name in ("ASR", "MT", "MT+Rev", "E-ST", "ST")},
+    "C-ST": (cascade(SYSTEMS["asr"], SYSTEMS["mt"]), ""),
+    "C-ST+Rev": (cascade(SYSTEMS["asr"], SYSTEMS["mt-rev"]), ""),
+    **{f"ASR-{size.upper()}": (SYSTEMS["asr-multi"], size) for size in "ml"},
+    **{f"{group.upper()}-MT": (SYSTEMS[f"{group}-mt"], "") for group in _GROUPS},
+    **{
+        f"ASR-{size.upper()}+{group.upper()}-MT": (cascade(SYSTEMS["asr-multi"], SYSTEMS[f"{group}-mt"]), size)
+        for group in _GROUPS
+        for size in "ml"
+    },
+    **{f"{group}-{size}".upper(): (SYSTEMS[group], size) for group in _GROUPS for size in "ml"},
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    system: System
+    config: Config
+    trained: list[Task]
+    scored: list[Task]
+    size: str = ""
+
+
+class NotCovered(InputError):
+    """The corpus has nothing for a system."""
+
+
+def entry(name: str, manifest: Manifest, config: Config) -> Entry:
+    system = cascade(SYSTEMS[config.cascade.asr], SYSTEMS[config.cascade.mt]) if name == "cascade" else SYSTEMS[name]
+    return _entry(name, system, manifest, config)
+
+
+def paper_entries(manifest: Manifest, config: PaperConfig) -> tuple[list[Entry], list[str]]:
+    """The rows asked for; or by default all that the corpus allows, and why the others are missing."""
+    entries, skipped = [], []
+    for name in _paper_names(config.systems):
+        system, size = PAPER[name]
+        try:
+            entries.append(replace(_entry(name, system, manifest, _sized(config, size)), size=size))
+        except NotCovered as error:
+            if config.systems:
+                raise
+            skipped.append(str(error))
+    if not entries:
+        raise InputError(skipped[0])
+    return entries, skipped
+
+
+def _paper_names(asked: Sequence[str]) -> list[str]:
+    typed = {name.lower() for name in words(asked)}
+    if unknown := typed - {name.lower() for name in PAPER}:
+        raise InputError(f"unknown system {min(unknown)!r}: choose from {' '.join(PAPER)}")
+    return [name for name in PAPER if name.lower() in typed or not typed]
+
+
+def _sized(config: Config, size: str) -> Config:
+    """The paper's M and L. `tiny` has one size, so there they are the same model."""
+    if not size or config.preset == "tiny":
+        return config
+    preset = PRESETS[size]
+    shape = replace(
+        config.model, width=preset.model.width, feed_forward=preset.model.feed_forward, heads=preset.model.heads
+    )
+    asr, st = replace(config.asr, dropout=preset.asr.dropout), replace(config.st, dropout=preset.st.dropout)
+    return replace(config, model=shape, asr=asr, st=st)
+
+
+def _entry(name: str, system: System, manifest: Manifest, config: Config) -> Entry:
+    if system.kind != "mt" and not manifest.speech:
+        raise NotCovered(f"{name} needs speech, and corpus {manifest.root} is text alone")
+    if system.needs_english and not english(manifest):
+        raise NotCovered(f"{name} starts from English ASR, and the corpus has no English speech; e-st does without")
+    reversible = {task.reverse.languages for task in manifest.tasks("mt")}
+
+    def covered(split: str) -> list[Task]:
+        present = chosen(manifest, config, system.kind, split)
+        tasks = [t for t in present if system.covers(t) and (t.languages in reversible or not system.needs_reverse)]
+        if not tasks:
+            others = f"; it has them for {' '.join(map(str, present))}" if present else " in the chosen languages"
+            raise NotCovered(f"corpus {manifest.root} has no {split} rows for {name} ({system.summary}){others}")
+        return tasks
+
+    trained = covered("train")
+    scored = [task for task in covered(config.scored_split) if task in trained]
+    if not scored:
+        raise NotCovered(f"no task of {name} has both train and {config.split} rows")
+    if config.with_asr and system.kind == "st" and system.name != "cascade":
+        held = manifest.tasks("asr", config.scored_split)
+        scored += sorted({recognition(task.source) for task in trained} & set(held))
+    return Entry(name, system, config, trained, scored)
+
+
+def languages_heard(entries: Sequence[Entry], manifest: Manifest) -> set[str]:
+    """The languages whose speech the entries need."""
+    heard = set()
+    for each in (each for each in entries if each.system.kind != "mt"):
+        heard |= {task.source for task in chosen(manifest, each.config, "asr", "train")}
+        heard |= {start} if each.system.starts_from_english and (start := english(manifest)) else set()
+    return heard
