@@ -80,6 +80,9 @@ def _start_embedded(home: Path) -> None:
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     # Python finds packages installed with `pip install --user` through the home folder too.
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    # Workers must run the driver's own copy of the package, which may be a checkout that is not installed.
+    paths = [str(Path(tolmach.__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     real_home = str(Path.home())
     os.environ["HOME"] = str(home)
     try:
