@@ -56,12 +56,12 @@ def tones(numbers, rate=16_000):
     return (wave + np.random.default_rng(list(numbers)).normal(0, 0.01, len(wave))).astype(np.float32)
 
 
-def write_corpus(root, train=24, held_out=4):
-    """en-de, en-zh-CN and fr-en in CoVoST 2's layout. Clips are numbered through train, dev and test."""
+def write_corpus(root, train=24, held_out=4, directions=None):
+    """By default en-de, en-zh-CN and fr-en, in CoVoST 2's layout. Clips are numbered through train, dev and test."""
     import soundfile  # not at the top: the GPU tests run without it
 
     rng = np.random.default_rng(0)
-    for source, targets in {"en": ["de", "zh-CN"], "fr": ["en"]}.items():
+    for source, targets in (directions or {"en": ["de", "zh-CN"], "fr": ["en"]}).items():
         (root / source / "clips").mkdir(parents=True)
         tables = {"validated.tsv": ["client_id\tpath\tsentence"]}
         for number, split in enumerate(["train"] * train + ["dev"] * held_out + ["test"] * held_out):

@@ -60,3 +60,11 @@ def test_presets_have_the_papers_parameters(preset, width, inner):
     with torch.device("meta"):
         model = Model(PRESETS[preset].model, 100)
     assert sum(weights.numel() for weights in model.parameters()) == convolutions + layers + 2 * norm + 200 * width
+
+
+def test_a_text_model_has_one_embedding_table_and_ignores_padding():
+    model = small_model(tokens=50, shape=replace(SHAPE, convolutions=0, local_kernel=0))
+    assert [name for name, weights in model.named_parameters() if 50 in weights.shape] == ["decoder.embedding.weight"]
+    tokens = torch.randint(4, 50, (2, 9))
+    together, alone = model.encode(tokens, torch.tensor([9, 4])), model.encode(tokens[1:, :4], torch.tensor([4]))
+    torch.testing.assert_close(together.states[1:, :4], alone.states, atol=1e-5, rtol=0)

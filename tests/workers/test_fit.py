@@ -20,11 +20,11 @@ def loader(tmp_path_factory):
     return loader_of(*extract(write_corpus(folder / "corpus"), folder / "cache"))
 
 
-def fit(folder, loader, settings=SETTINGS, start=0, stop=None, **more):
+def fit(folder, loader, settings=SETTINGS, start=0, stop=None, seat=None, **more):
     folder.mkdir(exist_ok=True)
     card = ModelCard(SHAPE, ["de", "en", "zh-CN"], 16_000)
     steps = map(loader.batches, range(start, stop or settings.steps))
-    Fit(folder, start, card, loader.vocabulary, settings, "fp32", 1, **more)(Seat(), steps)
+    Fit(folder, start, card, loader.vocabulary, settings, "fp32", 1, **more)(seat or Seat(), steps)
     return load_weights(folder / "model")
 
 
@@ -60,3 +60,16 @@ def test_divergence_stops_training_before_a_checkpoint_is_spoilt(tmp_path, loade
     assert not (tmp_path / "model").exists()
     for path in tmp_path.glob("*.pt"):
         assert all(weights.isfinite().all() for weights in torch.load(path)["model"].values())
+
+
+def test_the_best_checkpoint_on_dev_is_kept_even_across_a_resumption(tmp_path, loader):
+    # The rate keeps rising, so training goes wrong long before its end.
+    settings, curve = replace(SETTINGS, keep="best", warmup=20, learning_rate=3.0), {}
+    seat = Seat(report=lambda news: curve.update({news[0]: news[1]["dev_nll"]} if "dev_nll" in news[1] else {}))
+    with pytest.raises(RuntimeError, match="ended at step 12"):
+        fit(tmp_path, loader, settings, stop=12, seat=seat, dev=loader)
+    weights = fit(tmp_path, loader, settings, start=12, seat=seat, dev=loader)
+    best = min(curve, key=curve.get)
+    assert best < 12
+    assert {path.name for path in tmp_path.glob("*.pt")} == {f"checkpoint-{best}.pt", "checkpoint-20.pt"}
+    torch.testing.assert_close(weights, torch.load(tmp_path / f"checkpoint-{best}.pt")["model"], atol=0, rtol=0)

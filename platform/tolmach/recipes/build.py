@@ -26,7 +26,7 @@ def build(job: Job[Config], manifest: Manifest, entries: Sequence[Entry]) -> lis
     corpus = prepare(
         job, manifest, shards_of(manifest, job.config, job.places.cache, languages_heard(entries, manifest))
     )
-    parts, stages = _plan(corpus, job.places.cache, entries)
+    parts, stages = plan(corpus, job.places.cache, entries)
     account(job, [manifest.left_out, *(stage.data.left_out for stage in stages)])
     train(job, corpus, stages)
     return evaluate(job, corpus, {entry.name: _decodings(entry, parts[entry.name]) for entry in entries})
@@ -41,7 +41,7 @@ def rehearse(console: Console, cache: Path, manifest: Manifest, entries: Sequenc
         console.print(
             f"features {total:,} clips" + (" (cached)" if done == total else f", {total - done:,} to extract")
         )
-    _, stages = _plan(Corpus(manifest, Clips(written, manifest.utterances["clip"])), cache, entries)
+    _, stages = plan(Corpus(manifest, Clips(written, manifest.utterances["clip"])), cache, entries)
     for stage in stages:
         console.print(f"stage    {stage}")
     missing = [stage for stage in stages if not artifacts.is_complete(stage.folder)]
@@ -51,7 +51,8 @@ def rehearse(console: Console, cache: Path, manifest: Manifest, entries: Sequenc
     )
 
 
-def _plan(corpus: Corpus, cache: Path, entries: Sequence[Entry]) -> tuple[dict[str, list[Part]], list[Stage]]:
+def plan(corpus: Corpus, cache: Path, entries: Sequence[Entry]) -> tuple[dict[str, list[Part]], list[Stage]]:
+    """Each entry's models, and all their stages in the order to train them."""
     models, parts = Models(entries[0].config, corpus, cache), {}
     for entry in entries:
         sized = replace(models, config=entry.config, suffix=f"-{entry.size}" * bool(entry.size))
