@@ -38,6 +38,21 @@ def test_rows_and_their_augmentation_do_not_depend_on_workers_or_passes(corpus, 
     assert not set(rows(loader_of(*prepared), 5, 1)) & set(rows(loader_of(*prepared), 6, 1))
 
 
+def test_the_dev_sample_takes_distinct_rows_and_all_of_a_small_set(corpus, tmp_path):
+    loader = loader_of(*extract(corpus, tmp_path / "cache"))
+    total = sum(loader.rows["length"].to_pylist())
+    for most, rows in ((total, 72), (total / 2, 36), (1, 1)):
+        clips = [clip.tobytes() for rank in (0, 1) for batch in loader.sample(rank, 2, most) for clip in batch.features]
+        assert len(set(clips)) == len(clips) == rows
+
+
+def test_a_read_that_fails_is_not_cached_as_a_missing_clip(corpus, tmp_path):
+    (corpus / "en/clips/0.wav").unlink()
+    (corpus / "en/clips/0.wav").symlink_to("0.wav")
+    with pytest.raises(OSError, match="symbolic links"):
+        extract(corpus, tmp_path / "cache")
+
+
 def test_a_changed_clip_is_extracted_again(corpus, tmp_path):
     extract(corpus, tmp_path / "cache")
     soundfile.write(corpus / "en/clips/0.wav", tones([1]), 16_000)

@@ -33,7 +33,7 @@ def test_neither_the_normaliser_nor_the_vocabulary_changes_a_character(settings,
 
 @given(st.lists(st.text(st.characters(codec="utf-8"), min_size=1), min_size=1, max_size=4), st.sampled_from(KINDS))
 def test_any_training_text_comes_back_whole(texts, settings):
-    texts = cleaned([f"a{text}" for text in texts], "ja")
+    texts = cleaned([f"a▅{text}▁b" for text in texts], "ja")
     vocabulary = Vocabulary.learn(texts, ["ja"], settings)
     assert [vocabulary.decode(vocabulary.encode(text)) for text in texts] == texts
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import stat
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,13 @@ class AudioError(InputError):
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    if not os.path.isfile(path):
-        raise AudioError(path, "audio file is missing")
-    if os.path.getsize(path) > _MAX_BYTES:
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):  # any other failure may pass, and must not be cached as a fact
+        raise AudioError(path, "audio file is missing") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise AudioError(path, "audio is not a plain file")
+    if status.st_size > _MAX_BYTES:
         raise AudioError(path, f"audio file is larger than {_MAX_BYTES // 2**20} MB")
     return Path(path).read_bytes()
 

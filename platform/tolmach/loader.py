@@ -1,5 +1,6 @@
 """Carry out the plan: from a step's rows to padded batches."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,9 +34,13 @@ class Loader:
     def batches(self, step: int, rank: int = 0, workers: int = 1) -> list[Batch]:
         return self._batches(deal(self.plan.buckets(step), rank, workers), step)
 
-    def every_row(self, rank: int, workers: int) -> list[Batch]:
-        """A worker's part of all the rows, each once."""
-        return self._batches([np.argsort(self.rows["length"].to_numpy(), kind="stable")[rank::workers]], 0)
+    def sample(self, rank: int, workers: int, most_frames: float) -> list[Batch]:
+        """A worker's part of the rows, each once; or of an even sample of them, if they hold more frames than that."""
+        lengths = self.rows["length"].to_numpy()
+        stride = max(1, math.ceil(lengths.sum() / most_frames))
+        return self._batches(
+            [np.argsort(lengths, kind="stable")[min(stride, len(lengths)) // 2 :: stride][rank::workers]], 0
+        )
 
     def _batches(self, parts: list[Rows], step: int) -> list[Batch]:
         lengths = self.rows["length"].to_numpy()

@@ -17,11 +17,13 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param
+from sqlalchemy.exc import SQLAlchemyError
 
 from tolmach import __version__, artifacts
 from tolmach.errors import InputError
 
 _RETRY_SECONDS = 30
+_PRACTICAL = {"workers", "pass_frames", "features", "cache", "out"}  # a job may resume with other values of these
 
 
 class Tracker:
@@ -60,8 +62,14 @@ class Tracker:
             raise InputError(f"the results are in {files[0].parent}, but MLflow did not take them: {error}") from None
 
 
-def store_uri(local: Path) -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{local / 'mlflow.db'}"
+def _store_uri(local: Path) -> str:
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{local / 'mlflow.db'}"
+    if "://" not in uri and uri != "databricks":
+        raise InputError(f"MLFLOW_TRACKING_URI is {uri!r}: write it like http://host:5000 or sqlite:///mlflow.db")
+    if uri.startswith("sqlite:///"):  # MLflow would retry for minutes
+        (database := Path(uri.removeprefix("sqlite:///").partition("?")[0])).parent.mkdir(parents=True, exist_ok=True)
+        database.open("a").close()
+    return uri
 
 
 @contextlib.contextmanager
@@ -73,9 +81,12 @@ def track(local: Path, out: Path, name: str, settings: Mapping[str, object], tag
     local.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(local / "mlflow.lock"):  # two jobs must not create the database at once
-            client = MlflowClient(store_uri(local))
+            client = MlflowClient(_store_uri(local))
             experiment = _experiment(client, local)
-        note, key = out / "mlflow.json", artifacts.fingerprint([client.tracking_uri, settings])
+        note, key = (
+            out / "mlflow.json",
+            artifacts.fingerprint([client.tracking_uri, name, {k: settings[k] for k in settings.keys() - _PRACTICAL}]),
+        )
         run_id = _unfinished(client, note, key)
         if run_id:
             client.update_run(run_id, "RUNNING")
@@ -83,7 +94,7 @@ def track(local: Path, out: Path, name: str, settings: Mapping[str, object], tag
             run_id = client.create_run(experiment, run_name=name, tags={**tags, "version": __version__}).info.run_id
             client.log_batch(run_id, params=[Param(setting, str(value)) for setting, value in settings.items()])
             artifacts.write_json(note, {"run_id": run_id, "key": key})
-    except MlflowException as error:
+    except (MlflowException, ImportError, SQLAlchemyError) as error:  # a database's driver may be missing
         raise InputError(f"cannot record to MLflow (check MLFLOW_TRACKING_URI): {error}") from None
     try:
         yield Tracker(client, run_id)

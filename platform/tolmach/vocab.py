@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tolmach import artifacts
 from tolmach.config import Subwords
 from tolmach.core.tokens import BLANK, EOS, PAD, RESERVED, UNK
-from tolmach.errors import check_format
+from tolmach.errors import InputError, check_format
 from tolmach.modelcard import PIECES_FILE, SPLITTER_FILE
 
 FORMAT = 1
@@ -53,9 +53,12 @@ class Vocabulary:
 
     @classmethod
     def load(cls, folder: Path) -> "Vocabulary":
-        stored = json.loads((folder / PIECES_FILE).read_text("utf-8"))
-        check_format(folder / PIECES_FILE, stored["format"], FORMAT)
-        return cls(stored["pieces"], (folder / SPLITTER_FILE).read_bytes())
+        try:
+            stored = json.loads((folder / PIECES_FILE).read_text("utf-8"))
+            check_format(folder / PIECES_FILE, stored["format"], FORMAT)
+            return cls(stored["pieces"], (folder / SPLITTER_FILE).read_bytes())
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, RuntimeError):
+            raise InputError(f"the vocabulary in {folder} is damaged") from None
 
     @classmethod
     def learn(cls, sentences: Sequence[str], languages: Iterable[str], settings: Subwords) -> "Vocabulary":

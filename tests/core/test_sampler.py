@@ -70,3 +70,17 @@ def test_workers_share_out_exactly_the_global_batch(sizes, batch_frames, bucket_
         runs = [run for part in parts for run in passes(part, frames, 1500)]
         assert sorted(np.concatenate(runs)) == sorted(np.concatenate(buckets))
         assert all(len(run) == 1 or len(run) * frames[run].max() <= 1500 for run in runs)
+
+
+@pytest.mark.parametrize("rows", [200, 1300, 3700, 5000])
+def test_a_small_corpus_fills_a_step_with_distinct_rows(rows):
+    plan, *_ = plan_of([rows], batch_frames=320_000, bucket_frames=40_000)
+    for step in range(30):
+        batch = drawn(plan, [step])
+        assert len(set(batch)) >= (0.95 if rows == 5000 else 1) * len(batch) >= 190
+
+
+def test_copies_of_an_upsampled_row_do_not_share_a_bucket():
+    plan, *_ = plan_of([20_000, 60], temperature=5)
+    buckets = [rows for step in range(320) for rows in plan.buckets(step)]
+    assert sum(len(set(rows)) for rows in buckets) > 0.99 * sum(map(len, buckets))

@@ -27,6 +27,7 @@ def corpus(tmp_path_factory):
     root = write_corpus(tmp_path_factory.mktemp("corpus"), train=40, held_out=6)
     (root / "fr/clips/51.wav").write_bytes(b"a test clip that cannot be decoded")
     (root / "fr/clips/0.wav").unlink()
+    (root / "fr/covost_v2.fr_ja.tsv").write_text("path\ttranslation\tsplit\n50.wav\tnever trained\ttest\n")
     return root
 
 
@@ -87,7 +88,13 @@ def test_a_test_clip_that_cannot_be_decoded_is_scored_as_empty_and_counted(alone
 
 def test_the_log_says_what_is_trained_and_left_out_without_rays_chatter(alone):
     screen = (alone / "screen").read_text()
-    for part in ("st:en-de st:en-zh-CN st:fr-en", "119 rows", "train rows: audio file is missing", "60/60"):
+    for part in (
+        "st:en-de st:en-zh-CN st:fr-en",
+        "119 rows",
+        "train rows: audio file is missing",
+        "60/60",
+        "st:fr-ja: not scored",
+    ):
         assert part in screen
     assert not re.search(r"INFO|WARNING|pid=|\x1b|\r", screen)
     assert "Started a local Ray instance" in (alone / "runs/a2a/ray.log").read_text()
@@ -125,7 +132,7 @@ def test_a_run_killed_and_submitted_again_ends_as_one_left_alone(a2a, alone, tmp
     # Ending the script kills everything in its namespace, without warning.
     isolated(f"{a2a} & until ls runs/cache/st-*/checkpoint-12.pt; do sleep 0.02; kill -0 $!; done 2>&-", tmp_path)
     assert not list(tmp_path.glob("runs/cache/st-*/model"))
-    assert "resuming at" in isolated(a2a, tmp_path)
+    assert "resuming at" in isolated(f"{a2a} --pass-frames 40000", tmp_path)
     torch.testing.assert_close(weights(tmp_path), weights(alone), atol=0, rtol=0)
     assert scores(tmp_path) == scores(alone)
     assert [run["info"]["status"] for run in tracked(tmp_path)] == ["FINISHED"]

@@ -4,6 +4,7 @@ import statistics
 import pytest
 
 from isolation import isolated
+from samples import write_corpus
 
 pytestmark = pytest.mark.slow
 
@@ -34,3 +35,13 @@ def test_fairseqs_model_is_evaluated_to_fairseqs_text(imported, reference, expec
     (folder / "covost_v2.en_de.tsv").write_text("path\ttranslation\tsplit\n" + rows, "utf-8")
     isolated(f"tolmach evaluate {imported} --corpus en --split test-extended --out out", tmp_path)
     assert (tmp_path / "out/text/st.en-de.hyp").read_text("utf-8").splitlines() == [c["beam"]["text"] for c in clips]
+
+
+def test_two_workers_get_their_first_batches_of_a_run_of_the_papers_size(jobs, tmp_path):
+    write_corpus(tmp_path / "corpus", train=1500)
+    size = "--asr.steps 60000 --asr.batch-frames 400000 --pass-frames 20000 --model.encoder-layers 1"
+    script = f"""
+        {jobs}/a2a.py --corpus corpus --workers 2 {size} >screen &
+        until grep 1/60000 screen; do sleep 1; kill -0 $!; done
+    """
+    assert "loss" in isolated(script, tmp_path, timeout=400)

@@ -1,4 +1,4 @@
-"""Jobs submitted to a real head, whose Python does not have Tolmach installed."""
+"""Jobs submitted to a real head, which has one core, and whose Python does not have Tolmach installed."""
 
 import json
 
@@ -15,7 +15,7 @@ HEAD = r"""
     export RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
     ray get-auth-token --generate >/dev/null
     cd checkout
-    ray start --head >/dev/null
+    ray start --head --num-cpus 1 >/dev/null
 """
 
 

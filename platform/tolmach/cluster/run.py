@@ -20,7 +20,7 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Queue
 
 from tolmach.cluster.connect import Cluster
-from tolmach.cluster.data import batch_datasets, read_steps
+from tolmach.cluster.data import TOKEN_CPU, batch_datasets, read_steps
 from tolmach.errors import InputError
 from tolmach.loader import Loader
 from tolmach.workers.fit import Fit
@@ -30,15 +30,14 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 Listener = Callable[[Any], None]
 
-# A worker that reserved the cores it computes on would starve Ray Data, which feeds it. Ray refuses a share of zero.
-_TOKEN_CPU = 0.01
 _PREFETCH_BYTES = 2**29
 _idle_queues: list[Queue] = []  # each is a process, which takes a second to start
 
 
 def train(cluster: Cluster, fit: Fit, loader: Loader, listen: Listener) -> None:
     """Run `fit` on every worker, fed by Ray Data, and pass their reports to `listen`."""
-    datasets = batch_datasets(loader, range(fit.start, fit.settings.steps), cluster.workers)
+    spare = cluster.cores // (cluster.workers * cluster.at_once) - 1
+    datasets = batch_datasets(loader, range(fit.start, fit.settings.steps), cluster.workers, max(1, spare))
     limits = ray.data.ExecutionResources.for_limits(object_store_memory=_PREFETCH_BYTES)
     options = ray.data.ExecutionOptions(preserve_order=True, resource_limits=limits)
 
@@ -51,7 +50,7 @@ def train(cluster: Cluster, fit: Fit, loader: Loader, listen: Listener) -> None:
                 scaling_config=ray.train.ScalingConfig(
                     num_workers=cluster.workers,
                     use_gpu=bool(cluster.gpus),
-                    resources_per_worker={"CPU": _TOKEN_CPU} | ({"GPU": 1} if cluster.gpus else {}),
+                    resources_per_worker={"CPU": TOKEN_CPU} | ({"GPU": 1} if cluster.gpus else {}),
                     placement_strategy="PACK" if cluster.gpus else "SPREAD",
                 ),
                 # Ray Train keeps only its own bookkeeping here; a new name keeps it from resuming by itself.
@@ -79,7 +78,7 @@ def _fit(given: dict[str, Any]) -> None:
 def each(cluster: Cluster, work: Callable[[Seat], T], listen: Listener) -> list[T]:
     """What `work` returns on each worker."""
 
-    @ray.remote(num_cpus=_TOKEN_CPU, num_gpus=min(1, cluster.gpus), scheduling_strategy="SPREAD")
+    @ray.remote(num_cpus=TOKEN_CPU, num_gpus=min(1, cluster.gpus), scheduling_strategy="SPREAD")
     def run(work: Callable[[Seat], T], rank: int, news: Queue) -> T:
         device = "cuda:0" if cluster.gpus and torch.cuda.is_available() else "cpu"
         with _seated(rank, cluster.workers, _sharing(cluster), device, news) as seat:

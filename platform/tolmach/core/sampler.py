@@ -36,9 +36,12 @@ class Plan:
         self.batch_frames = min(batch_frames, int(frames.sum()))
         self._buckets_in_step = math.ceil(self.batch_frames / bucket_frames)
         self._steps_in_window = math.ceil(_BUCKETS_IN_WINDOW / self._buckets_in_step)
+        rows_in_window = self._steps_in_window * self.batch_frames / mean_frames
+        if rows_in_window > len(frames):  # a window of several passes would hold each row several times
+            rows_in_window = len(frames)
+            self._steps_in_window = math.ceil(len(frames) * mean_frames / self.batch_frames - 1e-9)
         # With a spare row for each stream, rounding cannot leave a bucket empty.
-        fewest = self._steps_in_window * self._buckets_in_step + len(self._streams)
-        self._rows_in_window = max(self._steps_in_window * self.batch_frames / mean_frames, fewest)
+        self._rows_in_window = max(rows_in_window, self._steps_in_window * self._buckets_in_step + len(self._streams))
         self._latest: tuple[int, list[Rows]] = (-1, [])
 
     def buckets(self, step: int) -> list[Rows]:
@@ -50,17 +53,17 @@ class Plan:
 
     def _cut(self, window: int) -> list[Rows]:
         rng = np.random.default_rng([self._seed, 0, window])
-        rows = rng.permutation(
-            np.concatenate([part for i in range(len(self._streams)) for part in self._draw(i, window)])
-        )
-        rows = rows[np.argsort(self._frames[rows], kind="stable")]
+        rows = np.sort(np.concatenate([part for i in range(len(self._streams)) for part in self._draw(i, window)]))
+        # A small task's rows can come more than once. Second copies are sorted apart, or they would share a bucket.
+        copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        rows = rows[np.lexsort((rng.random(len(rows)), self._frames[rows], copy))]
         count = self._steps_in_window * self._buckets_in_step
         total = np.cumsum(self._frames[rows])
         number = np.arange(1, count)
         cuts = np.searchsorted(total, total[-1] * number / count)
         # Clips longer than a bucket would leave some buckets empty: push the cuts apart.
         cuts = np.maximum.accumulate((cuts - number).clip(0, len(rows) - count)) + number
-        buckets = np.split(rows, cuts)
+        buckets = [part[np.argsort(self._frames[part], kind="stable")] for part in np.split(rows, cuts)]
         return [buckets[i] for i in rng.permutation(count)]
 
     def _draw(self, stream: int, window: int) -> Iterator[Rows]:

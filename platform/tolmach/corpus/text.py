@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from tolmach.tasks import is_unspaced
 
-_SPACES = ((r"[\x{200b}\x{feff}\x{ad}]", ""), (r"[\s\pZ\p{Cc}]+", " "))
+_SPACES = ((r"[\x{200b}\x{feff}\x{ad}]", ""), (r"[\s\pZ\p{Cc}▁▅]+", " "))  # SentencePiece reserves the blocks
 _PUNCTUATION = (("[“”„‟]", '"'), ("« ?| ?»", '"'), ("[‘’‚´`]", "'"), ("[‐‑–—]", "-"), ("…", "..."))
 
 

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from tolmach import artifacts
 from tolmach.config import Config
+from tolmach.errors import InputError
 from tolmach.features import Clips
 from tolmach.manifest import Manifest
 from tolmach.recipes.entries import Entry, languages_heard
@@ -28,8 +29,9 @@ def build(job: Job[Config], manifest: Manifest, entries: Sequence[Entry]) -> lis
     )
     parts, stages = plan(corpus, job.places.cache, entries)
     account(job, [manifest.left_out, *(stage.data.left_out for stage in stages)])
+    decodings = {entry.name: _decodings(job, entry, parts[entry.name]) for entry in entries}
     train(job, corpus, stages)
-    return evaluate(job, corpus, {entry.name: _decodings(entry, parts[entry.name]) for entry in entries})
+    return evaluate(job, corpus, decodings)
 
 
 def rehearse(console: Console, cache: Path, manifest: Manifest, entries: Sequence[Entry]) -> None:
@@ -61,11 +63,21 @@ def plan(corpus: Corpus, cache: Path, entries: Sequence[Entry]) -> tuple[dict[st
     return parts, in_order(stage for part in every for stage in (part.recogniser, part.model) if stage)
 
 
-def _decodings(entry: Entry, parts: Sequence[Part]) -> list[Decoding]:
+def _decodings(job: Job[Config], entry: Entry, parts: Sequence[Part]) -> list[Decoding]:
+    """What to score. A task that no model could learn is named, rather than given a zero that would enter the mean."""
     found, waiting = [], set(entry.scored)
     for part in parts:
+        learnt = {task.languages for task in part.model.data.tasks}
         # A model that also learnt recognition is scored on it, unless an earlier model of the system is.
-        if tasks := sorted(waiting & {*part.tasks, *part.model.data.tasks}):
+        if tasks := sorted(
+            task for task in waiting & {*part.tasks, *part.model.data.tasks} if task.languages in learnt
+        ):
             found.append(Decoding(tasks, [part.model.model], [part.recogniser.model] if part.recogniser else []))
             waiting -= set(tasks)
+    if waiting:
+        job.console.print(
+            f"skipped  {entry.name} has no usable training row for {' '.join(map(str, sorted(waiting)))}: not scored"
+        )
+    if not found:
+        raise InputError(f"no task of {entry.name} has both usable train rows and {job.config.split} rows")
     return found

@@ -97,8 +97,8 @@ def _entry(name: str, system: System, manifest: Manifest, config: Config) -> Ent
         return tasks
 
     trained = covered("train")
-    scored = [task for task in covered(config.scored_split) if task in trained]
-    if not scored:
+    scored = covered(config.scored_split)
+    if not set(scored) & set(trained):
         raise NotCovered(f"no task of {name} has both train and {config.split} rows")
     if config.with_asr and system.kind == "st" and system.name != "cascade":
         held = manifest.tasks("asr", config.scored_split)

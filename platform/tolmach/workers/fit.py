@@ -1,5 +1,6 @@
 """Train one stage from its latest checkpoint to its final model."""
 
+import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -45,7 +46,8 @@ class Fit:
         The first worker does all the writing, and reports (steps done, the means since its last report).
         """
         settings, learner = self.settings, self._learner(seat)
-        dev = self._dev_batches(seat)
+        most = math.inf if settings.keep == "best" else _DEV_STEPS * settings.batch_frames
+        dev = self.dev.sample(seat.rank, seat.workers, most) if self.dev else []
         meter = _Meter()
         for batches in steps:
             meter.fetched(batches)
@@ -79,15 +81,6 @@ class Fit:
         if self.start:
             checkpoint.restore(learner, checkpoint.path_of(self.folder, self.start))
         return learner
-
-    def _dev_batches(self, seat: Seat) -> list[Batch]:
-        if self.dev and self.settings.keep == "best":
-            return self.dev.every_row(seat.rank, seat.workers)
-        return (
-            [b for step in range(_DEV_STEPS) for b in self.dev.batches(step, seat.rank, seat.workers)]
-            if self.dev
-            else []
-        )
 
     def _save(self, learner: Learner, dev_nll: float | None) -> None:
         with artifacts.replacing(checkpoint.path_of(self.folder, learner.step)) as scratch:

@@ -126,7 +126,9 @@ class Translator:
             return sound.features(*sound.decode(sound.read_bytes(clip), clip), self.card.sample_rate)
         if rate is None:
             raise InputError("an array of samples needs its sample rate: pass rate=")
-        samples = clip.numpy(force=True) if isinstance(clip, torch.Tensor) else np.asarray(clip)
+        if isinstance(clip, torch.Tensor):
+            clip = (clip.float() if clip.is_floating_point() else clip).numpy(force=True)
+        samples, rate = np.asarray(clip), round(rate)
         if samples.dtype == np.int16:
             samples = samples / 32768
         if samples.ndim not in (1, 2) or samples.dtype.kind != "f":
