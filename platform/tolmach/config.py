@@ -1,10 +1,7 @@
 """Every setting of a job, with its default and its help text. The defaults are the paper's preset `s`."""
 
-import math
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, Literal, TypeVar
-
-from tolmach.errors import InputError
 
 Preset = Literal["tiny", "s", "m", "l"]
 Precision = Literal["auto", "bf16", "fp32"]
@@ -224,66 +221,7 @@ class PaperConfig(Config):
     """Rows of the tables, such as ST C-ST+Rev A2E-M. Default: all that the corpus allows."""
 
 
-_TINY = Training(
-    batch_frames=3000,
-    optimiser="muon",
-    beta2=0.95,
-    clip_norm=1.0,
-    weight_decay=0.1,
-    learning_rate=5e-3,
-    warmup=40,
-    decay="linear",
-    dropout=0.0,
-    inner_dropout=False,
-    ctc_weight=1.0,
-    checkpoint_every=100,
-)
-_TINY_TEXT = TextTraining(
-    **vars(replace(_TINY, steps=300, batch_frames=1000, ctc_weight=0.0, dropout=0.1, keep="best")),
-    model=Architecture(width=96, feed_forward=256, encoder_layers=2, decoder_layers=2, convolutions=0),
-    vocab=Subwords("bpe", 4000, merge_ideographs=False),
-)
-
-PRESETS: dict[str, Config] = {
-    "tiny": Config(
-        preset="tiny",
-        model=Architecture(
-            width=96, feed_forward=256, encoder_layers=3, decoder_layers=2, convolutions=3, channels=192, local_kernel=5
-        ),
-        vocab=Subwords("bpe", 1000, merge_ideographs=False),
-        augment=Augment(frequency_masks=0, time_masks=4, time_width=10, stretch=0.3, warp=3.0),
-        asr=replace(_TINY, steps=400),
-        st=replace(_TINY, steps=1200),
-        mt=_TINY_TEXT,
-        multi_mt=replace(_TINY_TEXT, steps=900, temperature=2.0, vocab=replace(_TINY_TEXT.vocab, size=6000)),
-    ),
-    "s": Config(),
-    "m": Config(preset="m", model=Architecture(width=512, heads=8), st=Training(freeze_encoder=1000, dropout=0.15)),
-    "l": Config(
-        preset="l",
-        model=Architecture(width=1024, feed_forward=4096, heads=16),
-        asr=replace(Config.asr, dropout=0.2),
-        st=Training(freeze_encoder=1000, dropout=0.2),
-    ),
-}
-
 AnyConfig = TypeVar("AnyConfig", bound=Config)
-
-MAX_BEAM = 100
-_POSITIVE = {
-    *("steps", "workers", "temperature", "pass_frames", "width", "feed_forward", "heads", "encoder_layers"),
-    *("decoder_layers", "channels", "size", "batch_frames", "bucket_frames", "learning_rate"),
-    *("clip_norm", "checkpoint_every", "average", "beam"),
-}
-_BELOW = {
-    "beta2": 1,
-    "dropout": 1,
-    "label_smoothing": 1,
-    "stretch": 1,
-    "beam": MAX_BEAM + 1,
-    "convolutions": 6,
-    "seed": 2**32,
-}
 
 
 def flatten(settings: Any) -> dict[str, Any]:
@@ -292,37 +230,3 @@ def flatten(settings: Any) -> dict[str, Any]:
     for name, value in vars(settings).items():
         flat.update({f"{name}.{key}": v for key, v in flatten(value).items()} if is_dataclass(value) else {name: value})
     return flat
-
-
-def check_ranges(settings: Any) -> None:
-    """Refuse a number that its setting cannot take, naming the flag."""
-    for name, value in flatten(settings).items():
-        if isinstance(value, int | float):
-            flag, field = "--" + name.replace("_", "-"), name.rpartition(".")[2]
-            if not math.isfinite(value) or value < 0 or (value == 0 and field in _POSITIVE):
-                raise InputError(f"{flag} is {value}: it must be {'above 0' if field in _POSITIVE else '0 or more'}")
-            if value >= _BELOW.get(field, math.inf):
-                raise InputError(f"{flag} is {value}: it must be below {_BELOW[field]}")
-
-
-def resolve(config: AnyConfig) -> AnyConfig:
-    """Check the settings, and apply `steps` to each stage."""
-    check_ranges(config)
-    _check_shape("--model", config.model, text=False)
-    for flag, training in {"--mt": config.mt, "--multi-mt": config.multi_mt}.items():
-        _check_shape(f"{flag}.model", training.model, text=True)
-        if training.ctc_weight:
-            raise InputError(f"{flag}.ctc-weight is {training.ctc_weight}: a text model has no CTC loss")
-    stages = ("asr", "st", "mt", "multi_mt") if config.steps else ()
-    return replace(config, **{name: replace(getattr(config, name), steps=config.steps) for name in stages})
-
-
-def _check_shape(flag: str, model: Architecture, text: bool) -> None:
-    if model.width % model.heads or model.width % 2 or model.width < 4:
-        raise InputError(f"{flag}.width is {model.width}: it must be even and a multiple of the {model.heads} heads")
-    if model.channels % 2:
-        raise InputError(f"{flag}.channels is {model.channels}: it must be even")
-    if model.local_kernel and not model.local_kernel % 2:
-        raise InputError(f"{flag}.local-kernel is {model.local_kernel}: it must be odd, or 0")
-    if model.reads_text != text:
-        raise InputError(f"{flag}.convolutions is {model.convolutions}: it must be {'0' if text else 'above 0'}")

@@ -51,6 +51,14 @@ def copy_model(source: Path, target: Path) -> None:
             shutil.copyfile(path, scratch)
 
 
+def remove_model(folder: Path) -> None:
+    """Remove a model's own files, and its folder if nothing else is in it."""
+    for path in _files(folder):
+        path.unlink(missing_ok=True)
+    if not any(folder.iterdir()):
+        folder.rmdir()
+
+
 def fingerprint(folder: Path) -> str:
     """A hash of a model's files."""
     digests = []

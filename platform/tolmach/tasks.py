@@ -36,6 +36,10 @@ def recognition(language: str) -> Task:
     return Task("asr", language, language)
 
 
+def names(tasks: Iterable[Task]) -> str:
+    return " ".join(map(str, tasks))
+
+
 def parse_task(text: str) -> Task:
     """Read a task in any letter case, finding where `zh-CN-en` divides."""
     kind, _, languages = text.strip().partition(":")

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from samples import write_corpus
+from tolmach.checks import resolve
 from tolmach.cli.job import settings
-from tolmach.config import Config, resolve
+from tolmach.config import Config
 
 TOLMACH = Path(sys.executable).with_name("tolmach")
 

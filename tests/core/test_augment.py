@@ -2,8 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tolmach.config import PRESETS, Augment
+from tolmach.config import Augment
 from tolmach.core.augment import augment
+from tolmach.presets import PRESETS
 
 
 def test_policy_lb_blanks_one_band_under_27_bins_and_one_run_under_100_frames():

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samples import SHAPE, small_model
-from tolmach.config import PRESETS
 from tolmach.core.layers import Past, attend, dropout
 from tolmach.core.model import Model
+from tolmach.presets import PRESETS
 
 
 @given(st.lists(st.integers(1, 70), min_size=2, max_size=4), st.integers(1, 3), st.sampled_from([0, 5]))

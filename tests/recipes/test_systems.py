@@ -6,8 +6,9 @@ import pytest
 
 from samples import extract, write_corpus
 from tolmach import InputError
-from tolmach.config import PRESETS, Cascade, PaperConfig
+from tolmach.config import Cascade, PaperConfig
 from tolmach.corpus.layouts import read_corpus
+from tolmach.presets import PRESETS
 from tolmach.recipes.build import plan
 from tolmach.recipes.entries import entry, paper_entries
 from tolmach.stages.prepare import Corpus

@@ -52,7 +52,8 @@ def files(folder, hypotheses, references, task=EN):
 
 
 @pytest.mark.parametrize(
-    "saved", ["a\u2028b\n\nc\n", "a\u2028b\n\nc", "\ufeffa\u2028b\r\n\r\nc \r\n", "a\u2028b\r\rc\r"]
+    "saved",
+    ["a\u2028b\n\nc\n", "a\u2028b\n\nc", "a\u2028b\n\nc\n \n\n", "\ufeffa\u2028b\r\n\r\nc \r\n", "a\u2028b\r\rc\r"],
 )
 def test_text_files_read_alike_however_they_were_saved(tmp_path, saved):
     assert files(tmp_path, saved.encode(), b"x\ny\nz\n") == Output(["a\u2028b", "", "c"], ["x", "y", "z"])

@@ -9,8 +9,9 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from tolmach.cli.flags import parse, plain_errors
-from tolmach.config import PRESETS, AnyConfig, Config, PaperConfig, Run
+from tolmach.config import AnyConfig, Config, PaperConfig, Run
 from tolmach.errors import InputError
+from tolmach.presets import PRESETS
 from tolmach.tasks import parse_task
 
 

@@ -25,6 +25,7 @@ _RUN_HELP = "usage: tolmach run SYSTEM [FLAGS]\n\n" + "".join(f"  {name:10} {tex
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     match sys.argv[1:]:
         case [] | ["-h" | "--help"]:
             print(_HELP)

@@ -7,7 +7,8 @@ from pathlib import Path
 from tyro.conf import Positional
 
 import tolmach
-from tolmach.config import Search, check_ranges
+from tolmach.checks import check_ranges
+from tolmach.config import Search
 from tolmach.errors import InputError
 from tolmach.modelcard import ModelCard
 

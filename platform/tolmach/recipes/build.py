@@ -21,6 +21,7 @@ from tolmach.stages.job import Job
 from tolmach.stages.prepare import Corpus, prepare, shards_of
 from tolmach.stages.publish import account
 from tolmach.stages.train import train
+from tolmach.tasks import names
 
 
 def build(job: Job[Config], manifest: Manifest, entries: Sequence[Entry]) -> list[Evaluation]:
@@ -75,9 +76,7 @@ def _decodings(job: Job[Config], entry: Entry, parts: Sequence[Part]) -> list[De
             found.append(Decoding(tasks, [part.model.model], [part.recogniser.model] if part.recogniser else []))
             waiting -= set(tasks)
     if waiting:
-        job.console.print(
-            f"skipped  {entry.name} has no usable training row for {' '.join(map(str, sorted(waiting)))}: not scored"
-        )
+        job.console.print(f"skipped  {entry.name} has no usable training row for {names(sorted(waiting))}: not scored")
     if not found:
         raise InputError(f"no task of {entry.name} has both usable train rows and {job.config.split} rows")
     return found

@@ -1,11 +1,12 @@
-"""The tasks of a corpus that `--languages` and `--directions` choose."""
+"""The tasks of a corpus that `--languages`, `--directions` and `--tasks` choose."""
 
 from collections.abc import Sequence
 
-from tolmach.config import Config
+from tolmach.config import Config, Run
 from tolmach.errors import InputError
 from tolmach.manifest import SPLITS, Manifest
-from tolmach.tasks import Task, find_language, parse_task, primary, recognition
+from tolmach.modelcard import ModelCard
+from tolmach.tasks import Task, find_language, names, parse_task, primary, recognition
 
 
 def words(typed: Sequence[str]) -> list[str]:
@@ -40,3 +41,21 @@ def chosen(manifest: Manifest, config: Config, kind: str, split: str) -> list[Ta
     if kind == "asr":
         wanted = {recognition(task.source) for task in directions if task.source in languages}
     return [task for task in manifest.tasks(kind, split) if task in wanted]
+
+
+def scorable(
+    manifest: Manifest, config: Run, card: ModelCard, heard: ModelCard | None, wanted: Sequence[Task]
+) -> list[Task]:
+    """The `wanted` tasks; by default, those of the corpus that the model was trained on."""
+    kinds = ["st"] if heard else ["mt"] if card.architecture.reads_text else ["st", "asr"]
+    present = [task for kind in kinds for task in manifest.tasks(kind, config.scored_split)]
+    possible = [t for t in present if t.target in card.languages and (not heard or t.source in heard.languages)]
+    trained = {task.partition(":")[2] for task in card.tasks}
+    usual = [task for task in possible if (task.languages in trained if trained else task.kind == "st")]
+    tasks = list(dict.fromkeys(wanted)) or usual
+    impossible = [task for task in tasks if task not in possible]
+    if impossible or not tasks:
+        fault = f"cannot score {names(impossible)}" if tasks else "the corpus has no task that the model was trained on"
+        choices = f"--tasks can name {names(possible)}" if possible else f"it writes {', '.join(card.languages)} only"
+        raise InputError(f"{fault} in the {config.split} split; {choices}")
+    return tasks

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tolmach.config import PRESETS, Config, PaperConfig
+from tolmach.config import Config, PaperConfig
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
+from tolmach.presets import PRESETS
 from tolmach.recipes.choice import chosen, english, words
 from tolmach.recipes.systems import SYSTEMS, System, cascade
-from tolmach.tasks import Task, recognition
+from tolmach.tasks import Task, names, recognition
 
 _GROUPS = ("a2e", "e2a", "a2a")
 # The paper's name for each row, with its system and, for a multilingual speech model, its size.
@@ -92,7 +93,7 @@ def _entry(name: str, system: System, manifest: Manifest, config: Config) -> Ent
         present = chosen(manifest, config, system.kind, split)
         tasks = [t for t in present if system.covers(t) and (t.languages in reversible or not system.needs_reverse)]
         if not tasks:
-            others = f"; it has them for {' '.join(map(str, present))}" if present else " in the chosen languages"
+            others = f"; it has them for {names(present)}" if present else " in the chosen languages"
             raise NotCovered(f"corpus {manifest.root} has no {split} rows for {name} ({system.summary}){others}")
         return tasks
 

@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from tolmach.config import Config, PaperConfig, Run, check_ranges, resolve
+from tolmach.checks import check_ranges, resolve
+from tolmach.config import Config, PaperConfig, Run
 from tolmach.corpus.demo.compose import demo_corpus
 from tolmach.corpus.layouts import read_corpus
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
 from tolmach.modelcard import ModelCard
 from tolmach.places import local_path, places
+from tolmach.recipes.choice import scorable
 from tolmach.recipes.entries import Entry, entry, paper_entries
-from tolmach.tasks import Task
+from tolmach.tasks import Task, names
 from tolmach.terminal import console_on, duration, quiet_console
 
 if TYPE_CHECKING:
@@ -30,7 +32,7 @@ def launch(system: str, config: Config) -> None:
     config = resolve(config)
     manifest = _read(system, config)
     chosen = entry(system, manifest, config)
-    _launch(system, config, manifest, [chosen], f"{chosen.system.summary}: {_names(chosen.trained)}")
+    _launch(system, config, manifest, [chosen], f"{chosen.system.summary}: {names(chosen.trained)}")
 
 
 def launch_paper(config: PaperConfig) -> None:
@@ -65,9 +67,9 @@ def launch_evaluation(models: list[Path], recognisers: list[Path], wanted: Seque
     if heard and (heard.architecture.reads_text or not card.architecture.reads_text):
         raise InputError("a cascade is a text model, with a speech model as --asr")
     manifest = _read("evaluate", config)
-    tasks = _scorable(manifest, config, card, heard, wanted)
+    tasks = scorable(manifest, config, card, heard, wanted)
     plan = " into ".join(" + ".join(map(str, some)) for some in (recognisers, models) if some)
-    with _running("evaluate", config, manifest, f"{plan} on {_names(tasks)}") as job:
+    with _running("evaluate", config, manifest, f"{plan} on {names(tasks)}") as job:
         from tolmach.recipes.saved import score_saved
         from tolmach.stages.decode import Decoding
         from tolmach.stages.publish import publish
@@ -76,33 +78,9 @@ def launch_evaluation(models: list[Path], recognisers: list[Path], wanted: Seque
         publish(job, score_saved(job, manifest, what), with_models=False)
 
 
-def _scorable(
-    manifest: Manifest, config: Run, card: ModelCard, heard: ModelCard | None, wanted: Sequence[Task]
-) -> list[Task]:
-    """The `wanted` tasks; by default, those of the corpus that the model was trained on."""
-    kinds = ["st"] if heard else ["mt"] if card.architecture.reads_text else ["st", "asr"]
-    present = [task for kind in kinds for task in manifest.tasks(kind, config.scored_split)]
-    possible = [t for t in present if t.target in card.languages and (not heard or t.source in heard.languages)]
-    trained = {task.partition(":")[2] for task in card.tasks}
-    usual = [task for task in possible if (task.languages in trained if trained else task.kind == "st")]
-    tasks = list(dict.fromkeys(wanted)) or usual
-    impossible = [task for task in tasks if task not in possible]
-    if impossible or not tasks:
-        fault = (
-            f"cannot score {_names(impossible)}" if tasks else "the corpus has no task that the model was trained on"
-        )
-        choices = f"--tasks can name {_names(possible)}" if possible else f"it writes {', '.join(card.languages)} only"
-        raise InputError(f"{fault} in the {config.split} split; {choices}")
-    return tasks
-
-
 def _read(name: str, config: Run) -> Manifest:
     root = demo_corpus(places(name, config).cache) if config.corpus is None else local_path("--corpus", config.corpus)
     return read_corpus(root, extended=config.split != config.scored_split)
-
-
-def _names(tasks: Sequence[Task]) -> str:
-    return " ".join(map(str, tasks))
 
 
 @contextlib.contextmanager

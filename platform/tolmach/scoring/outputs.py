@@ -39,7 +39,7 @@ def _read_lines(path: Path) -> list[str]:
 def read_files(task: Task, hypotheses: Path, references: Path) -> Output:
     """Files with a sentence on each line."""
     ours, theirs = _read_lines(hypotheses), _read_lines(references)
-    if len(ours) != len(theirs):
+    if any(ours[len(theirs) :]) or any(theirs[len(ours) :]):  # blank lines may trail either file
         raise InputError(
             f"{hypotheses} has {len(ours):,} lines but {references} has {len(theirs):,}: they must pair up"
         )
@@ -49,9 +49,8 @@ def read_files(task: Task, hypotheses: Path, references: Path) -> Output:
     if letters and (2 * letters["CJK"] > letters.total()) != is_unspaced(task.target):
         found = "is not" if is_unspaced(task.target) else "is"
         raise InputError(f"{references} {found} Chinese or Japanese, but {task} writes {task.target}: check --task")
-    while not ours[-1] and not theirs[-1]:
-        ours.pop(), theirs.pop()
-    return Output(ours, theirs)
+    last = max(number for lines in (ours, theirs) for number, line in enumerate(lines, 1) if line)
+    return Output(ours[:last], theirs[:last])
 
 
 def read_run(folder: Path) -> dict[Task, Output]:

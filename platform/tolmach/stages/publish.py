@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from tolmach import __version__, artifacts
 from tolmach.config import Run, flatten
 from tolmach.modelcard import ModelCard
-from tolmach.saved import copy_model
+from tolmach.saved import copy_model, remove_model
 from tolmach.scoring.outputs import FORMAT, HYPOTHESES_FILE
 from tolmach.scoring.paper import paper_tables
 from tolmach.stages.decode import Decoding
@@ -79,6 +79,8 @@ def _corpus_name(job: Job[Run], evaluation: Evaluation) -> str:
 
 def _copy_models(out: Path, decodings: Sequence[Decoding]) -> None:
     models = {model for decoding in decodings for model in (*decoding.models, *decoding.recognisers)}
+    for earlier in [*out.glob("model/model.safetensors"), *out.glob("models/*/model.safetensors")]:
+        remove_model(earlier.parent)  # it would be taken for a model of this run
     for model in models:
         tasks = ModelCard.load(model).tasks
         several = sum(task[:2] == tasks[-1][:2] for task in tasks) > 1

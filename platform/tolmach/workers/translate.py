@@ -12,7 +12,8 @@ import torch
 from numpy.typing import NDArray
 
 from tolmach import audio as sound
-from tolmach.config import Search, check_ranges
+from tolmach.checks import check_ranges
+from tolmach.config import Search
 from tolmach.core.model import Encoded
 from tolmach.core.sampler import passes, stack
 from tolmach.core.search import beam_search

@@ -1,0 +1,48 @@
+"""The presets: the paper's three sizes, and one that learns in minutes on two cores."""
+
+from dataclasses import replace
+
+from tolmach.config import Architecture, Augment, Config, Subwords, TextTraining, Training
+
+_TINY = Training(
+    batch_frames=3000,
+    optimiser="muon",
+    beta2=0.95,
+    clip_norm=1.0,
+    weight_decay=0.1,
+    learning_rate=5e-3,
+    warmup=40,
+    decay="linear",
+    dropout=0.0,
+    inner_dropout=False,
+    ctc_weight=1.0,
+    checkpoint_every=100,
+)
+_TINY_TEXT = TextTraining(
+    **vars(replace(_TINY, steps=300, batch_frames=1000, ctc_weight=0.0, dropout=0.1, keep="best")),
+    model=Architecture(width=96, feed_forward=256, encoder_layers=2, decoder_layers=2, convolutions=0),
+    vocab=Subwords("bpe", 4000, merge_ideographs=False),
+)
+
+PRESETS: dict[str, Config] = {
+    "tiny": Config(
+        preset="tiny",
+        model=Architecture(
+            width=96, feed_forward=256, encoder_layers=3, decoder_layers=2, convolutions=3, channels=192, local_kernel=5
+        ),
+        vocab=Subwords("bpe", 1000, merge_ideographs=False),
+        augment=Augment(frequency_masks=0, time_masks=4, time_width=10, stretch=0.3, warp=3.0),
+        asr=replace(_TINY, steps=400),
+        st=replace(_TINY, steps=1200),
+        mt=_TINY_TEXT,
+        multi_mt=replace(_TINY_TEXT, steps=900, temperature=2.0, vocab=replace(_TINY_TEXT.vocab, size=6000)),
+    ),
+    "s": Config(),
+    "m": Config(preset="m", model=Architecture(width=512, heads=8), st=Training(freeze_encoder=1000, dropout=0.15)),
+    "l": Config(
+        preset="l",
+        model=Architecture(width=1024, feed_forward=4096, heads=16),
+        asr=replace(Config.asr, dropout=0.2),
+        st=Training(freeze_encoder=1000, dropout=0.2),
+    ),
+}
