@@ -215,7 +215,7 @@ class Config(Run):
 
 @dataclass(frozen=True, kw_only=True)
 class PaperConfig(Config):
-    """Train and score the paper's systems, and write its Tables 2 to 4. Any preset but tiny means the paper's sizes."""
+    """Train and score the paper's systems, and write its Tables 2 to 4. --preset s gives the paper's sizes."""
 
     systems: tuple[str, ...] = ()
     """Rows of the tables, such as ST C-ST+Rev A2E-M. Default: all that the corpus allows."""

@@ -27,7 +27,10 @@ LEFT_OUT = pa.schema(
 
 @dataclass(frozen=True)
 class Manifest:
-    """Every table here has `split` (train, dev or test), and the `table` and `line` that each row came from."""
+    """Each row has its `split`, and the `table` and `line` that it came from.
+
+    An `extended` row is one more recording of a dev or test sentence. It may be scored, and has no other use.
+    """
 
     root: Path
     utterances: pa.Table  # clip (a path under root), language, text, speaker and the speaker's traits
@@ -54,7 +57,7 @@ class Manifest:
         """The transcripts of the rows' utterances."""
         return self.utterances["text"].take(rows["utterance"])
 
-    def rows(self, tasks: Sequence[Task], split: str) -> pa.Table:
+    def rows(self, tasks: Sequence[Task], split: str, extended: bool = False) -> pa.Table:
         """The tasks' examples: `task` (a place in `tasks`), `utterance`, the `text` to write, `table` and `line`."""
         transcripts = self.utterances.append_column("utterance", pa.array(np.arange(len(self.utterances))))
         tables = {"asr": transcripts, "st": self.translations, "mt": self.translations}
@@ -62,6 +65,7 @@ class Manifest:
         for number, task in enumerate(tasks):
             table = tables[task.kind]
             table = table.filter((pc.field("split") == split) & (pc.field("language") == task.target))
+            table = table if extended else table.filter(~pc.field("extended"))
             table = table.filter(pc.equal(self.utterances["language"].take(table["utterance"]), task.source))
             table = table.select(["utterance", "text", "table", "line"])
             parts.append(table.append_column("task", pa.array(np.full(len(table), number))))

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from tolmach.config import Architecture, Augment, Config, Subwords, TextTraining, Training
+from tolmach.config import Architecture, Augment, Config, Subwords, TextTraining, Training, flatten
+
+_PRACTICAL = {"corpus", "out", "cache", "workers", "features", "pass_frames", "split"}
 
 _TINY = Training(
     batch_frames=3000,
@@ -46,3 +48,16 @@ PRESETS: dict[str, Config] = {
         st=Training(freeze_encoder=1000, dropout=0.2),
     ),
 }
+
+
+def changed_flags(config: Config) -> list[str]:
+    """The flags, with their values, by which the settings that decide a score differ from their preset's."""
+    usual, flags = flatten(PRESETS[config.preset]), []
+    for name, value in flatten(config).items():
+        if (
+            name not in _PRACTICAL
+            and usual.get(name, value) != value
+            and not (config.steps and name.endswith(".steps"))
+        ):
+            flags.append(f"--{name.replace('_', '-')} {' '.join(value) if isinstance(value, tuple) else value}")
+    return flags

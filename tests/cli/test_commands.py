@@ -48,6 +48,8 @@ def test_an_imported_model_translates_files_in_order_without_ray(reference, expe
         ("run st --corpus corpus --directions de-fr", "no direction de-fr"),
         ("run mt-rev --corpus corpus", "no train rows for mt-rev"),
         ("run paper --corpus corpus --systems B2B", "unknown system 'b2b'"),
+        ("run a2e-mt --corpus corpus --temperature 5", "--multi-mt.temperature"),
+        ("run paper --corpus corpus --preset s --model.width 128", "fix their width"),
         ("run b2b", "choose from a2a, a2e, e2a, st"),
         ("translate MODEL corpus/en/clips/0.wav --to xx", "unknown language 'xx': choose from de, zh-CN"),
         ("translate MODEL absent.wav --to de", "absent.wav does not exist"),

@@ -105,11 +105,12 @@ def test_only_train_and_train_covost_reach_training(corpus):
     assert len(manifest.utterances) == 2
     assert manifest.left_out["line"].to_pylist() == [4, 5, 6, 7]
     extended = read_corpus(corpus / TABLE, extended=True)
-    assert [extended.rows(EN_DE, split)["text"].to_pylist() for split in ("train", "test", "dev")] == [
+    assert [extended.rows(EN_DE, split, extended=True)["text"].to_pylist() for split in ("train", "test", "dev")] == [
         splits[:2],
         splits[2:4],
         splits[4:],
     ]
+    assert not len(extended.rows([*EN_DE, Task("asr", "en", "en")], "dev"))  # so they never choose a checkpoint
 
 
 @pytest.mark.parametrize("split", ["test", "test_dup"])

@@ -64,3 +64,25 @@ def test_a_row_without_a_split_among_rows_with_one_is_refused(tmp_path):
     write(tmp_path / "de_en.tsv", ("Ja", "Yes", "train"), ("Nein", "No", ""))
     with pytest.raises(InputError, match="line 3: split is not one of"):
         read_corpus(tmp_path)
+
+
+def test_no_table_trains_on_a_sentence_that_another_evaluates_on(tmp_path):
+    for source in ("en", "de"):
+        write(tmp_path / f"{source}_fr.tsv", *((f"{source} {number}", f"phrase {number}", "") for number in range(400)))
+    manifest = read_corpus(tmp_path)
+    train, test = (set(manifest.rows(manifest.tasks("mt"), split)["text"].to_pylist()) for split in ("train", "test"))
+    assert len(train) > 300 > len(test) > 20
+    assert not train & test
+
+
+def test_a_quoted_sentence_keeps_its_quotes(tmp_path):
+    write(tmp_path / "de_en.tsv", ('"Komm her."', '"Come here."', "test"))
+    assert read_corpus(tmp_path).translations["text"].to_pylist() == ['"Come here."']
+
+
+@pytest.mark.parametrize(("other", "message"), [("DE_en.csv", "second table for de-en"), ("fr-en.tsv", "cannot tell")])
+def test_no_table_is_doubled_or_passed_over(tmp_path, other, message):
+    for name in ("de_en.tsv", other):
+        write(tmp_path / name, ("Ja", "Yes", "train"))
+    with pytest.raises(InputError, match=message):
+        read_corpus(tmp_path)

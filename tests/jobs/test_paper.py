@@ -29,6 +29,7 @@ def test_part_of_the_paper_runs_side_by_side_and_a_second_submission_recomputes_
     ]
     heard, cascaded = (pq.read_table(out / name / "hypotheses.parquet") for name in ("ASR", "C-ST+Rev"))
     assert cascaded["source"] == heard["hypothesis"]
+    assert "preset tiny --steps 4 --directions en-de." in (out / "table2.md").read_text()
     assert "| C-ST+Rev |" in (out / "table2.md").read_text()
 
     written = {path: path.stat().st_mtime_ns for path in cache.rglob("*")}
@@ -37,6 +38,8 @@ def test_part_of_the_paper_runs_side_by_side_and_a_second_submission_recomputes_
     assert scores(out) == first
 
     (asr,), (mt,) = cache.glob("asr-*/model"), cache.glob("mt-*/model")
+    (st,) = cache.glob("st-*/model")
+    assert "recognises none" in isolated(f"! tolmach evaluate {mt} --asr {st} --corpus corpus 2>&1", tmp_path)
     isolated(f"tolmach evaluate {mt} --asr {asr} --corpus corpus", tmp_path)
     assert [row["value"] for row in scores(tmp_path / "runs/evaluate")] == [row["value"] for row in first[-2:]]
 

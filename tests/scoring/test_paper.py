@@ -40,7 +40,7 @@ def files():
         replace(FULL, system="ASR", task="asr:fr", metric="WER", value=20, n=100),
         replace(FULL, system="E2A-M", task="st:en-de", value=12, n=100),
     ]
-    return dict(paper_tables(scores, synthetic=False))
+    return dict(paper_tables(scores, "the dev split, preset tiny --st.steps 5"))
 
 
 def test_the_tables_come_in_three_forms_and_only_where_there_are_scores(files):
@@ -49,6 +49,7 @@ def test_the_tables_come_in_three_forms_and_only_where_there_are_scores(files):
         "| system | fr-en |\n| --- | ---: |\n| ASR | 20.0 ±1.0 |\n| MT | 30.0 ±1.0 [37.9] |\n"
     )
     assert r"MT & 30.0 $\pm$1.0 [37.9] \\" in files["table2.tex"]
+    assert "the dev split, preset tiny --st.steps 5" in files["table2.md"]
     assert r"95\% interval" in files["table2.tex"]
     rows = list(csv.DictReader(io.StringIO(files["table2.csv"])))
     assert [(row["task"], row["value"], row["published"]) for row in rows] == [

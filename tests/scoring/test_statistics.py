@@ -7,7 +7,7 @@ import pytest
 
 from tolmach.scoring import statistics
 from tolmach.scoring.metrics import Counts, bleu
-from tolmach.scoring.scores import Score, group_scores, means
+from tolmach.scoring.scores import Score, group_scores, means, scores
 from tolmach.scoring.statistics import holm, interval, paired_p_value, resample
 from tolmach.tasks import Task
 
@@ -65,7 +65,9 @@ def test_a_groups_interval_resamples_speakers_and_not_sentences():
     traits = {"gender": ["male", "male_masculine"] * 1000, "age": [""] * 2000}
     (group,) = group_scores(TASK, rate(errors, [10] * 2000), list(map(str, speakers)), traits)
     assert (group.group, group.value, group.n, group.speakers, group.too_small) == ("male", 45, 2000, 20, False)
-    assert (group.high - group.low) / 2 == pytest.approx(1.96 * 10 * np.arange(10).std() / 20**0.5, rel=0.1)
+    assert (group.high - group.low) / 2 == pytest.approx(
+        2.093 * 10 * np.tile(np.arange(10), 2).std(ddof=1) / 20**0.5, rel=0.1
+    )
 
 
 def test_a_group_of_few_speakers_is_marked_and_has_no_interval():
@@ -74,6 +76,26 @@ def test_a_group_of_few_speakers_is_marked_and_has_no_interval():
         ("teens", 100, 1, True, None),
         ("unknown", 200, 2, True, None),
     ]
+
+
+@pytest.mark.slow
+def test_speaker_intervals_cover_the_truth_in_the_smallest_groups_that_get_one():
+    rng, covered = np.random.default_rng(3), []
+    while len(covered) < 500:
+        speakers = np.repeat(np.arange(18), rng.geometric(1 / 15, 18))
+        errors = rng.binomial(10, rng.beta(3, 7, 18)[speakers])
+        (group,) = group_scores(
+            TASK, rate(errors, [10] * len(errors)), list(map(str, speakers)), {"age": ["a"] * len(errors)}
+        )
+        covered += [] if group.too_small else [group.low <= 30 <= group.high]
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
+
+
+def test_more_recordings_of_the_same_sentences_do_not_narrow_the_interval():
+    errors, sentences = np.random.default_rng(4).integers(10, size=100), [f"{number:02}" for number in range(100)]
+    (once,) = scores("system", TASK, [rate(errors, [10] * 100)])
+    (often,) = scores("system", TASK, [rate(np.tile(errors, 4), [10] * 400)], sentences * 4)
+    assert (often.low, often.high, often.n) == (once.low, once.high, 400)
 
 
 def test_means_by_resource_group():

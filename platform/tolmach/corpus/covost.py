@@ -79,6 +79,8 @@ def _read_language(
     if not extended:
         rows = leave(rows, pc.is_in(rows["split"], pa.array(_EXTENDED)), "extended dev or test split")
     _, precedence = ranks(rows)
+    is_extended = pc.is_in(rows["split"], pa.array(_EXTENDED))
+    _, original = ranks(rows.filter(pc.invert(is_extended)))
 
     used = np.flatnonzero(precedence >= 0)
     spoken = validated.take(used)
@@ -88,8 +90,14 @@ def _read_language(
         clip=pc.binary_join_element_wise(folder, spoken["path"], "/"),
         language=pa.repeat(source, len(spoken)),
         split=pa.array(SPLITS).take(precedence[used]),
+        extended=pa.array(original[used] < 0),
     )
-    rows = _with(rows, split=_plain(rows["split"]), utterance=pa.array(np.searchsorted(used, rows["row"].to_numpy())))
+    rows = _with(
+        rows,
+        extended=is_extended,
+        split=_plain(rows["split"]),
+        utterance=pa.array(np.searchsorted(used, rows["row"].to_numpy())),
+    )
     return spoken.drop_columns("path"), rows.drop_columns(["path", "row"])
 
 

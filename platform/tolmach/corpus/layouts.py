@@ -18,6 +18,7 @@ def read_corpus(path: Path, extended: bool = False) -> Manifest:
         file for file in files + deeper if file.name.lower().startswith("covost_v2.") and file.suffix.lower() == ".tsv"
     ]:
         return read_covost(root, tables, extended)
-    if tables := [file for file in files if parallel.TABLE_NAME.fullmatch(file.name)]:
+    if any(parallel.TABLE_NAME.fullmatch(file.name) for file in files):
+        tables = [file for file in files if file.suffix.lower() in (".tsv", ".csv") and not file.name.startswith(".")]
         return parallel.read_parallel(root, tables)
     raise InputError(f"corpus {path} has no covost_v2.<source>_<target>.tsv, nor text as <source>_<target>.tsv")

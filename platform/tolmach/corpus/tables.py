@@ -20,7 +20,7 @@ _QUOTED_CELL = '^"([^"]|"")*"$'
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> pa.Table:
     """The named columns as text, and `line`. Blank rows are skipped, and an absent optional column is empty."""
-    header_line, separator, header = _find_header(path, required)
+    header_line, separator, header, quoted_header = _find_header(path, required)
     first_line = header_line + 1
     wanted = [name for name in (*required, *optional) if name in header]
     if repeated := [name for name in wanted if header.count(name) > 1]:
@@ -60,7 +60,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         refuse(path, lines, pc.match_substring_regex(cells, "[\r\n]"), f"{name} runs over lines: a quote is not closed")
         too_long = pc.greater(pc.utf8_length(cells), MAX_CELL_CHARACTERS)
         refuse(path, lines, too_long, f"{name} is longer than {MAX_CELL_CHARACTERS:,} characters")
-    if separator == "\t" and _is_quoted(list(columns.values())):
+    if separator == "\t" and (quoted_header or _is_quoted(list(columns.values()))):
         columns = {name: _unquote(cells) for name, cells in columns.items()}
     columns = {name: pc.utf8_trim(cells, " ") for name, cells in columns.items()}
     filled = functools.reduce(pc.or_, (pc.not_equal(cells, "") for cells in columns.values()))
@@ -73,14 +73,14 @@ def refuse(path: Path, lines: np.ndarray, faulty: pa.ChunkedArray, fault: str) -
         raise InputError(f"{path}, line {lines[row]}: {fault}")
 
 
-def _find_header(path: Path, required: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The header's line, its separator, and its names in lower case."""
+def _find_header(path: Path, required: Sequence[str]) -> tuple[int, str, list[str], bool]:
+    """The header's line, its separator, its names in lower case, and whether they are quoted."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = [file.readline(MAX_CELL_CHARACTERS) for _ in range(_HEADER_WITHIN)]
     for (number, line), separator in itertools.product(enumerate(lines, 1), "\t,;|"):
         names = [name.strip().lower() for name in next(csv.reader([line], delimiter=separator), [])]
         if set(required) <= set(names):
-            return number, separator, names
+            return number, separator, names, line.startswith('"')
     raise InputError(f"{path}: found no header with the columns {', '.join(required)}; the table must be UTF-8 text")
 
 
@@ -88,13 +88,14 @@ def _is_quoted(columns: list[pa.ChunkedArray]) -> bool:
     """Whether a CSV writer put the quotes there, as in early Common Voice releases, or they belong to the text.
 
     A writer leaves no quote outside a quoted cell. That also fits a raw table whose only quotation is a whole sentence,
-    so there must be a second sign: a doubled quote, or a quoted cell in the first column, which is never prose.
+    so there must be a second sign: a doubled quote.
     """
     cells = [column.filter(pc.match_substring(column, '"')) for column in columns]
     every = pa.chunked_array([chunk for column in cells for chunk in column.chunks], pa.string())
-    if not pc.all(pc.match_substring_regex(every, _QUOTED_CELL)).as_py():
-        return False
-    return bool(len(cells[0]) or pc.any(pc.match_substring(every, '""')).as_py())
+    return bool(
+        pc.all(pc.match_substring_regex(every, _QUOTED_CELL)).as_py()
+        and pc.any(pc.match_substring(every, '""')).as_py()
+    )
 
 
 def _unquote(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -50,6 +50,8 @@ def scorable(
     kinds = ["st"] if heard else ["mt"] if card.architecture.reads_text else ["st", "asr"]
     present = [task for kind in kinds for task in manifest.tasks(kind, config.scored_split)]
     possible = [t for t in present if t.target in card.languages and (not heard or t.source in heard.languages)]
+    if heard and heard.tasks and not (possible := [t for t in possible if f"asr:{t.source}" in heard.tasks]):
+        raise InputError(f"--asr recognises none of the sources: it was trained on {' '.join(heard.tasks)}")
     trained = {task.partition(":")[2] for task in card.tasks}
     usual = [task for task in possible if (task.languages in trained if trained else task.kind == "st")]
     tasks = list(dict.fromkeys(wanted)) or usual

@@ -1,12 +1,13 @@
 """What a job is to produce: one system, or the rows of the paper's tables. This needs the corpus's tables alone."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tolmach.config import Config, PaperConfig
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
-from tolmach.presets import PRESETS
+from tolmach.presets import PRESETS, changed_flags
 from tolmach.recipes.choice import chosen, english, words
 from tolmach.recipes.systems import SYSTEMS, System, cascade
 from tolmach.tasks import Task, names, recognition
@@ -44,6 +45,10 @@ class NotCovered(InputError):
 
 def entry(name: str, manifest: Manifest, config: Config) -> Entry:
     system = cascade(SYSTEMS[config.cascade.asr], SYSTEMS[config.cascade.mt]) if name == "cascade" else SYSTEMS[name]
+    if config.with_asr and (system.kind != "st" or name == "cascade"):
+        raise InputError(f"--with-asr is for speech translation models, and {name} trains none")
+    if system.kind == "mt" and config.temperature != PRESETS[config.preset].temperature:
+        raise InputError("--temperature is for speech models: a text model's is --multi-mt.temperature")
     return _entry(name, system, manifest, config)
 
 
@@ -74,6 +79,10 @@ def _sized(config: Config, size: str) -> Config:
     """The paper's M and L. `tiny` has one size, so there they are the same model."""
     if not size or config.preset == "tiny":
         return config
+    if any(
+        re.match(r"--(model\.(width|feed-forward|heads)|(asr|st)\.dropout) ", flag) for flag in changed_flags(config)
+    ):
+        raise InputError("the paper's M and L rows fix their width and dropout: leave them out with --systems")
     preset = PRESETS[size]
     shape = replace(
         config.model, width=preset.model.width, feed_forward=preset.model.feed_forward, heads=preset.model.heads
@@ -93,7 +102,9 @@ def _entry(name: str, system: System, manifest: Manifest, config: Config) -> Ent
         present = chosen(manifest, config, system.kind, split)
         tasks = [t for t in present if system.covers(t) and (t.languages in reversible or not system.needs_reverse)]
         if not tasks:
-            others = f"; it has them for {names(present)}" if present else " in the chosen languages"
+            others = (
+                f"; it has them for {names(present)}" if present else "; a direction needs both its languages chosen"
+            )
             raise NotCovered(f"corpus {manifest.root} has no {split} rows for {name} ({system.summary}){others}")
         return tasks
 

@@ -66,6 +66,8 @@ def launch_evaluation(models: list[Path], recognisers: list[Path], wanted: Seque
     card, heard = ModelCard.of_ensemble(models), ModelCard.of_ensemble(recognisers) if recognisers else None
     if heard and (heard.architecture.reads_text or not card.architecture.reads_text):
         raise InputError("a cascade is a text model, with a speech model as --asr")
+    if ((out := places("evaluate", config).out) / "run.json").exists() and any(out.glob("model*/")):
+        raise InputError(f"{out} holds a training run, whose record this would replace: use another --out")
     manifest = _read("evaluate", config)
     tasks = scorable(manifest, config, card, heard, wanted)
     plan = " into ".join(" + ".join(map(str, some)) for some in (recognisers, models) if some)
@@ -75,7 +77,7 @@ def launch_evaluation(models: list[Path], recognisers: list[Path], wanted: Seque
         from tolmach.stages.publish import publish
 
         what = Decoding(tasks, [model.resolve() for model in models], [model.resolve() for model in recognisers])
-        publish(job, score_saved(job, manifest, what), with_models=False)
+        publish(job, score_saved(job, manifest, plan, what), with_models=False)
 
 
 def _read(name: str, config: Run) -> Manifest:

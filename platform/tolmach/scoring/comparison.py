@@ -53,6 +53,8 @@ def _difference(system: str, baseline: str, task: Task, ours: Output, theirs: Ou
         raise InputError(f"{system} and {baseline} have different test sets for {task} ({why}), and cannot be compared")
     references, metric = [reference for _, reference in our_keys], metrics_of(task)[0]
     new, old = metric(our_text, references, task.target), metric(their_text, references, task.target)
+    if ours.repeats or theirs.repeats:
+        new, old = new.pooled(references), old.pooled(references)
     new_values, old_values = resample([new, old])
     signature = f"{new.signature}|interval:paired-bootstrap-{RESAMPLES}|test:randomisation-{SHUFFLES}|correction:holm"
     return Difference(

@@ -6,7 +6,7 @@ sacreBLEU supplies the tokenisers, the formulas and the signatures, and jiwer th
 import functools
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
@@ -30,6 +30,13 @@ class Counts:
     def values(self, sums: NDArray[np.number]) -> NDArray[np.float64]:
         """The score of each row of `sums` (sets, counts)."""
         return np.array([self.formula(row) for row in sums.astype(np.int64).tolist()])
+
+    def pooled(self, keys: Sequence[str]) -> "Counts":
+        """With the rows that share a key added up, so that they are resampled as one."""
+        distinct, place = np.unique(np.array(keys, object), return_inverse=True)
+        table = np.zeros((len(distinct), self.table.shape[1]), np.int64)
+        np.add.at(table, place, self.table)
+        return replace(self, table=table)
 
     @property
     def value(self) -> float:
@@ -67,7 +74,9 @@ def error_rate(hypotheses: Sequence[str], references: Sequence[str], language: s
     by_character, tokenise = is_unspaced(language), Tokenizer13a()
 
     def plain(line: str) -> str:
-        words = "".join(map(_unpunctuated, (line if by_character else tokenise(line)).lower())).split()
+        words = "".join(
+            map(_unpunctuated, (line if by_character else tokenise(line)).replace("İ", "i").lower())
+        ).split()
         return " ".join("".join(words) if by_character else words)
 
     aligned = jiwer.process_words([plain(line) for line in references], [plain(line) for line in hypotheses])

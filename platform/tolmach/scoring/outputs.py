@@ -20,6 +20,7 @@ class Output:
     references: list[str]
     clips: list[str] | None = None  # file names; text files do not have them
     synthetic: bool = False
+    repeats: bool = False  # rows with the same reference are recordings of one sentence
 
 
 def _read_lines(path: Path) -> list[str]:
@@ -67,6 +68,7 @@ def read_run(folder: Path) -> dict[Task, Output]:
             row["reference_list"],
             [clip.rpartition("/")[2] for clip in row["clip_list"]],
             notes[b"synthetic"] == b"true",
+            notes.get(b"repeats") == b"true",
         )
         for row in table.group_by("task", use_threads=False).aggregate(gathered).to_pylist()
     }

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
@@ -42,17 +43,17 @@ class _Table:
         return [["system", *self.directions], *([s, *(cell(s, d) for d in self.directions)] for s in self.systems)]
 
 
-def paper_tables(scores: Sequence[Score], synthetic: bool) -> Iterator[tuple[str, str]]:
-    """The name and the content of each file. A table for which there is no score is left out."""
+def paper_tables(scores: Sequence[Score], origin: str) -> Iterator[tuple[str, str]]:
+    """Each file's name and content. `origin` goes into the captions. A table without a score is left out."""
     scores = [score for score in scores if score.metric != "chrF"]
     for number in _TABLES:
-        if (table := _table(number, scores, synthetic)).cells:
+        if (table := _table(number, scores, origin)).cells:
             yield f"table{number}.md", _markdown(table)
             yield f"table{number}.csv", _csv(table)
             yield f"table{number}.tex", _latex(table)
 
 
-def _table(number: int, scores: Sequence[Score], synthetic: bool) -> _Table:
+def _table(number: int, scores: Sequence[Score], origin: str) -> _Table:
     title, systems, english = _TABLES[number]
     ours = [(score, parse_task(score.task)) for score in scores if score.system in systems]
     pairs = {replace(task, kind="st") for _, task in ours if task.kind != "asr"}
@@ -68,7 +69,7 @@ def _table(number: int, scores: Sequence[Score], synthetic: bool) -> _Table:
         else:
             columns = []
         cells |= {(score.system, column): (score, published(score, number)) for column in columns}
-    caption = f"Table {number}. {title}{', on the SYNTHETIC demo corpus' * synthetic}. BLEU; for ASR the WER or CER of "
+    caption = f"Table {number}. {title}: {origin}. BLEU; for ASR the WER or CER of "
     caption += "the source language; each with half the width of its 95% interval."
     if sources := sorted({theirs.source for _, theirs in cells.values() if theirs}):
         caption += f" Published scores are in brackets, from {'; '.join(sources)}."
@@ -84,7 +85,7 @@ def _markdown(table: _Table) -> str:
 
 def _latex(table: _Table) -> str:
     header, *rows = (" & ".join(line) + r" \\" for line in table.grid(r"$\pm$"))
-    caption = table.caption.partition(". ")[2].replace("%", r"\%")
+    caption = re.sub(r"[%_&#$]", r"\\\g<0>", table.caption.partition(". ")[2]).replace("--", "-{}-")
     opening = [r"\begin{table*}", r"\centering", rf"\begin{{tabular}}{{l{'r' * len(table.directions)}}}", r"\hline"]
     closing = [r"\hline", r"\end{tabular}", rf"\caption{{{caption}}}", r"\end{table*}", ""]
     return "\n".join([*opening, header, r"\hline", *rows, *closing])

@@ -1,13 +1,14 @@
 """Scores with their intervals: for a whole task, for groups of its speakers, and averaged over tasks."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
 
 from tolmach.scoring.metrics import Counts, metrics_of
-from tolmach.scoring.statistics import RESAMPLES, interval, resample
+from tolmach.scoring.statistics import RESAMPLES, interval, resample, widening
 from tolmach.tasks import Task
 
 FEWEST_SPEAKERS = 10
@@ -68,34 +69,44 @@ def count(task: Task, hypotheses: Sequence[str], references: Sequence[str]) -> l
     return [metric(hypotheses, references, task.target) for metric in metrics_of(task)]
 
 
-def scores(system: str, task: Task, counts: Sequence[Counts]) -> list[Score]:
+def scores(system: str, task: Task, counts: Sequence[Counts], sentences: Sequence[str] | None = None) -> list[Score]:
+    """Where a split has several rows for a sentence, `sentences` names each row's, and they are resampled together."""
+    units = [each.pooled(sentences) for each in counts] if sentences else counts
     method = f"|interval:bootstrap-{RESAMPLES}"
     return [
         Score(system, str(task), each.metric, each.value, *interval(values), len(each.table), each.signature + method)
-        for each, values in zip(counts, resample(counts), strict=True)
+        for each, values in zip(counts, resample(units), strict=True)
     ]
 
 
 def group_scores(
     task: Task, counts: Counts, speakers: Sequence[str], traits: Mapping[str, Sequence[str]]
 ) -> list[GroupScore]:
-    """Scores by each trait that any row states. A speaker's sentences are alike, so speakers are resampled whole."""
-    _, speaker = np.unique(np.array(speakers, object), return_inverse=True)
-    signature, found = f"{counts.signature}|interval:speaker-bootstrap-{RESAMPLES}", []
+    """Scores by each trait that any row states."""
+    found = []
     for trait, stated in traits.items():
         groups = np.array([_SAME_GROUP.get(value.lower(), value.lower()) for value in stated], object)
         for group in sorted(set(groups)) if any(stated) else []:
-            members = groups == group
-            distinct, member_speaker = np.unique(speaker[members], return_inverse=True)
-            table = np.zeros((len(distinct), counts.table.shape[1]), np.int64)
-            np.add.at(table, member_speaker, counts.table[members])
-            value, n = counts.formula(table.sum(0).tolist()), int(members.sum())
-            small = len(table) < FEWEST_SPEAKERS or n < FEWEST_SENTENCES
-            low, high = (None, None) if small else interval(resample([counts], [table])[0])
+            members = np.flatnonzero(groups == group)
+            part, voices = replace(counts, table=counts.table[members]), [speakers[row] for row in members]
+            low, high = _speaker_interval(part, voices)
+            signature = f"{counts.signature}|interval:speaker-bootstrap-{RESAMPLES}"
+            sizes = len(members), len(set(voices))
             found.append(
-                GroupScore(str(task), trait, group, counts.metric, value, low, high, n, len(table), small, signature)
+                GroupScore(str(task), trait, group, part.metric, part.value, low, high, *sizes, low is None, signature)
             )
     return found
+
+
+def _speaker_interval(counts: Counts, speakers: Sequence[str]) -> tuple[float, float] | tuple[None, None]:
+    """A speaker's sentences are alike, so speakers are resampled whole."""
+    # Kish's effective number: a few speakers who say most of the sentences count as few.
+    effective = len(speakers) ** 2 / sum(rows**2 for rows in Counter(speakers).values())
+    if effective < FEWEST_SPEAKERS or len(speakers) < FEWEST_SENTENCES:
+        return None, None
+    value = counts.value
+    low, high = (value + (end - value) * widening(effective) for end in interval(*resample([counts.pooled(speakers)])))
+    return max(0.0, low), high
 
 
 def means(every: Sequence[Score], by_resources: bool = True) -> list[Mean]:

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tolmach.scoring.metrics import Counts
-from tolmach.scoring.ngrams import Ints
 
 RESAMPLES = 1000
 SHUFFLES = 10_000
@@ -21,9 +20,9 @@ def _blocks(trials: int, units: int) -> Iterator[int]:
     return (min(size, trials - start) for start in range(0, trials, size))
 
 
-def resample(counts: Sequence[Counts], tables: Sequence[Ints] | None = None) -> list[Floats]:
-    """Each metric's scores on the same resamples of sentences, or of the rows of `tables` (speakers, say)."""
-    tables = tables or [each.table for each in counts]
+def resample(counts: Sequence[Counts]) -> list[Floats]:
+    """Each metric's scores on the same resamples of their rows."""
+    tables = [each.table for each in counts]
     joined, rng = np.hstack(tables).astype(np.float64), np.random.default_rng(_SEED)
     units, sums = len(joined), []
     for trials in _blocks(RESAMPLES, units):
@@ -37,6 +36,12 @@ def interval(resampled: Floats) -> tuple[float, float]:
     """The middle 95%."""
     low, high = np.percentile(resampled, [2.5, 97.5])
     return float(low), float(high)
+
+
+def widening(units: float) -> float:
+    """The bootstrap of few units is too narrow, by Student's t against the normal and by its divisor n for n - 1."""
+    freedom = units - 1
+    return (1 + 1.21 / freedom + 1.44 / freedom**2) * (units / freedom) ** 0.5
 
 
 def paired_p_value(first: Counts, second: Counts) -> float:

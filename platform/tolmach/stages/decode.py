@@ -38,17 +38,17 @@ def decode(job: Job[Run], corpus: Corpus, what: Decoding) -> pa.Table:
     A row that cannot be decoded stays in, with an empty hypothesis: leaving it out would raise the score.
     """
     manifest, tasks = corpus.manifest, what.tasks
-    rows = manifest.rows(tasks, job.config.scored_split)
+    rows = manifest.rows(tasks, job.config.scored_split, extended=True)
     spoken = manifest.utterances.take(rows["utterance"])
     wanted = pa.table(
         {"utterance": rows["utterance"], "language": pa.array([t.target for t in tasks]).take(rows["task"])}
     )
-    source = pa.repeat("", len(rows))
+    source, cut_before = pa.repeat("", len(rows)), pa.repeat(False, len(rows))
     if what.recognisers:
         distinct = rows["utterance"].unique()
         asked = pa.table({"utterance": distinct, "language": manifest.utterances["language"].take(distinct)})
-        heard = _search(job, corpus, what.recognisers, asked)["hypothesis"]
-        source = pc.fill_null(heard.take(pc.index_in(rows["utterance"], distinct)), "")
+        heard = _search(job, corpus, what.recognisers, asked).take(pc.index_in(rows["utterance"], distinct))
+        source, cut_before = pc.fill_null(heard["hypothesis"], ""), pc.fill_null(heard["cut"], False)
     elif tasks[0].kind == "mt":
         source = spoken["text"]
     if what.recognisers or tasks[0].kind == "mt":
@@ -71,7 +71,7 @@ def decode(job: Job[Run], corpus: Corpus, what: Decoding) -> pa.Table:
             "score": found["score"],
             "unreadable": unreadable,
             "empty": pc.and_not(pc.equal(hypotheses, ""), unreadable),
-            "cut": pc.fill_null(found["cut"], False),
+            "cut": pc.or_(cut_before, pc.fill_null(found["cut"], False)),
         }
     )
 

@@ -63,6 +63,7 @@ def _score(
 ) -> Evaluation:
     origin = f"|split:{config.split}|beam:{config.search.beam}|lenpen:{config.search.length_penalty:g}"
     origin += "|corpus:synthetic-demo" * synthetic
+    repeats = config.split not in ("test", "dev")  # the other splits have many recordings of a sentence
     found, groups, faults, parts = list[Score](), list[GroupScore](), {}, []
     for task in sorted(task for decoding in decodings for task in decoding.tasks):
         part = table.filter(pc.field("task") == str(task))
@@ -74,11 +75,11 @@ def _score(
         part = part.append_column("wrong_language", pa.array(foreign))
         parts.append(part := part.append_column("wrong_script", pa.array(wrong_script(hypotheses, references))))
         counts = [replace(each, signature=each.signature + origin) for each in count(task, hypotheses, references)]
-        found += scores(system, task, counts)
+        found += scores(system, task, counts, references if repeats else None)
         traits = {trait: part[trait].to_pylist() for trait in SPEAKER_TRAITS}
         groups += group_scores(task, counts[0], part["speaker"].to_pylist(), traits)
         faults[str(task)] = {fault: pc.sum(part[fault]).as_py() for fault in FAULTS}
-    notes = {"format": str(outputs.FORMAT), "synthetic": str(synthetic).lower()}
+    notes = {"format": str(outputs.FORMAT), "synthetic": str(synthetic).lower(), "repeats": str(repeats).lower()}
     table = pa.concat_tables(parts).replace_schema_metadata(notes)
     return Evaluation(system, decodings, found, means(found, not synthetic), groups, faults, table, synthetic)
 

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tolmach import __version__, artifacts
-from tolmach.config import Run, flatten
+from tolmach.config import Config, Run, flatten
 from tolmach.modelcard import ModelCard
+from tolmach.presets import changed_flags
 from tolmach.saved import copy_model, remove_model
 from tolmach.scoring.outputs import FORMAT, HYPOTHESES_FILE
 from tolmach.scoring.paper import paper_tables
@@ -54,14 +55,15 @@ def publish(job: Job[Run], evaluation: Evaluation, with_models: bool) -> None:
     job.tracker.finish({"out": str(out)}, [out / "scores.json", out / "run.json", out / "groups.json"])
 
 
-def publish_tables(job: Job[Run], evaluations: Sequence[Evaluation]) -> None:
+def publish_tables(job: Job[Config], evaluations: Sequence[Evaluation]) -> None:
     """The results of the paper's systems, each in a folder of its own, and the tables that they make."""
     out, scores = job.places.out, [score for evaluation in evaluations for score in evaluation.scores]
     for stale in [out / "scores.json", *out.glob("table[234].*")]:
         stale.unlink(missing_ok=True)
     for evaluation in evaluations:
         _write_run(job, out / evaluation.system, evaluation)
-    tables = dict(paper_tables(scores, evaluations[0].synthetic))
+    origin = f"the {job.config.split} split{' of the SYNTHETIC demo corpus' * evaluations[0].synthetic}, "
+    tables = dict(paper_tables(scores, origin + " ".join([f"preset {job.config.preset}", *changed_flags(job.config)])))
     job.console.print(f"\nThe {job.config.split} set of {_corpus_name(job, evaluations[0])}")
     for name, text in tables.items():
         artifacts.write_text(out / name, text)
