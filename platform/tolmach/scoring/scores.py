@@ -87,7 +87,7 @@ def group_scores(
     for trait, stated in traits.items():
         groups = np.array([_SAME_GROUP.get(value.lower(), value.lower()) for value in stated], object)
         for group in sorted(set(groups)) if any(stated) else []:
-            members = np.flatnonzero(groups == group)
+            members = np.flatnonzero(groups == group).tolist()
             part, voices = replace(counts, table=counts.table[members]), [speakers[row] for row in members]
             low, high = _speaker_interval(part, voices)
             signature = f"{counts.signature}|interval:speaker-bootstrap-{RESAMPLES}"
