@@ -27,6 +27,8 @@ class Architecture:
     """Channels of those convolutions, before their gates halve them."""
     local_kernel: int = 0
     """Frames that a depthwise convolution in each encoder layer spans: an odd number, or 0 for none."""
+    activation: Literal["relu", "silu"] = "relu"
+    """In the feed-forward layers. ReLU's kink lets rounding errors grow over training; SiLU is smooth."""
 
     @property
     def reads_text(self) -> bool:

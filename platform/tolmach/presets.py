@@ -30,7 +30,14 @@ PRESETS: dict[str, Config] = {
     "tiny": Config(
         preset="tiny",
         model=Architecture(
-            width=96, feed_forward=256, encoder_layers=3, decoder_layers=2, convolutions=3, channels=192, local_kernel=5
+            width=96,
+            feed_forward=256,
+            encoder_layers=3,
+            decoder_layers=2,
+            convolutions=3,
+            channels=192,
+            local_kernel=5,
+            activation="silu",
         ),
         vocab=Subwords("bpe", 1000, merge_ideographs=False),
         augment=Augment(frequency_masks=0, time_masks=4, time_width=10, stretch=0.3, warp=3.0),

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tolmach.config import Architecture
+
 
 @dataclass(frozen=True)
 class Noise:
@@ -147,11 +149,13 @@ class Attention(nn.Module):
 class Block(nn.Module):
     """A pre-norm Transformer layer; with `cross`, a decoder's."""
 
-    def __init__(self, width: int, feed_forward: int, heads: int, *, cross: bool = False, local_kernel: int = 0):
+    def __init__(self, shape: Architecture, *, cross: bool = False) -> None:
         super().__init__()
+        width, feed_forward, heads = shape.width, shape.feed_forward, shape.heads
+        self.activation = F.relu if shape.activation == "relu" else F.silu
         self.attention = Attention(width, heads)
         self.cross = Attention(width, heads) if cross else None
-        self.local = Local(width, local_kernel) if local_kernel else None
+        self.local = Local(width, shape.local_kernel) if shape.local_kernel and not cross else None
         self.norm = nn.LayerNorm(width)
         self.expand = nn.Linear(width, feed_forward)
         self.contract = nn.Linear(feed_forward, width)
@@ -165,5 +169,5 @@ class Block(nn.Module):
         x = x + dropout(self.attention(x, None if self.cross else real, noise.inner, past=past), noise.outer)
         if self.cross:
             x = x + dropout(self.cross(x, real, noise.inner, source), noise.outer)
-        hidden = dropout(F.relu(self.expand(self.norm(x)), inplace=True), noise.inner)
+        hidden = dropout(self.activation(self.expand(self.norm(x)), inplace=True), noise.inner)
         return x + dropout(self.contract(hidden), noise.outer)

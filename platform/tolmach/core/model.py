@@ -33,10 +33,7 @@ class Encoder(nn.Module):
         super().__init__()
         sizes = [] if shape.reads_text else [MELS, *[shape.channels // 2] * (shape.convolutions - 1), shape.width]
         self.halvings = nn.ModuleList(Halving(*pair) for pair in itertools.pairwise(sizes))
-        self.blocks = nn.ModuleList(
-            Block(shape.width, shape.feed_forward, shape.heads, local_kernel=shape.local_kernel)
-            for _ in range(shape.encoder_layers)
-        )
+        self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.encoder_layers))
         self.norm = nn.LayerNorm(shape.width)
 
     def forward(self, x: Tensor, lengths: Tensor, noise: Noise = QUIET) -> Encoded:
@@ -54,9 +51,7 @@ class Decoder(nn.Module):
     def __init__(self, shape: Architecture, tokens: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(tokens, shape.width, padding_idx=PAD)
-        self.blocks = nn.ModuleList(
-            Block(shape.width, shape.feed_forward, shape.heads, cross=True) for _ in range(shape.decoder_layers)
-        )
+        self.blocks = nn.ModuleList(Block(shape, cross=True) for _ in range(shape.decoder_layers))
         self.norm = nn.LayerNorm(shape.width)
         # A text model has one table for its encoder, its decoder and its output.
         self.output = None if shape.reads_text else nn.Linear(shape.width, tokens, bias=False)
