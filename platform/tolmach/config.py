@@ -223,6 +223,9 @@ class PaperConfig(Config):
     """Rows of the tables, such as ST C-ST+Rev A2E-M. Default: all that the corpus allows."""
 
 
+# Where and how a job runs. None of these changes its result, so it may resume with other values.
+PRACTICAL = frozenset({"out", "cache", "workers", "features", "pass_frames"})
+
 AnyConfig = TypeVar("AnyConfig", bound=Config)
 
 

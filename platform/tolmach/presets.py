@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-from tolmach.config import Architecture, Augment, Config, Subwords, TextTraining, Training, flatten
-
-_PRACTICAL = {"corpus", "out", "cache", "workers", "features", "pass_frames", "split"}
+from tolmach.config import PRACTICAL, Architecture, Augment, Config, Subwords, TextTraining, Training, flatten
 
 _TINY = Training(
     batch_frames=3000,
@@ -62,7 +60,7 @@ def changed_flags(config: Config) -> list[str]:
     usual, flags = flatten(PRESETS[config.preset]), []
     for name, value in flatten(config).items():
         if (
-            name not in _PRACTICAL
+            name not in PRACTICAL | {"corpus", "split"}
             and usual.get(name, value) != value
             and not (config.steps and name.endswith(".steps"))
         ):

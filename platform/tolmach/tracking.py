@@ -20,10 +20,10 @@ from mlflow.entities import Metric, Param
 from sqlalchemy.exc import SQLAlchemyError
 
 from tolmach import __version__, artifacts
+from tolmach.config import PRACTICAL
 from tolmach.errors import InputError
 
 _RETRY_SECONDS = 30
-_PRACTICAL = {"workers", "pass_frames", "features", "cache", "out"}  # a job may resume with other values of these
 
 
 class Tracker:
@@ -85,7 +85,7 @@ def track(local: Path, out: Path, name: str, settings: Mapping[str, object], tag
             experiment = _experiment(client, local)
         note, key = (
             out / "mlflow.json",
-            artifacts.fingerprint([client.tracking_uri, name, {k: settings[k] for k in settings.keys() - _PRACTICAL}]),
+            artifacts.fingerprint([client.tracking_uri, name, {k: settings[k] for k in settings.keys() - PRACTICAL}]),
         )
         run_id = _unfinished(client, note, key)
         if run_id:

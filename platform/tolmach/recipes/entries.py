@@ -8,7 +8,7 @@ from tolmach.config import Config, PaperConfig
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
 from tolmach.presets import PRESETS, changed_flags
-from tolmach.recipes.choice import chosen, english, words
+from tolmach.recipes.choice import chosen, english, spoken_languages, words
 from tolmach.recipes.systems import SYSTEMS, System, cascade
 from tolmach.tasks import Task, names, recognition
 
@@ -122,6 +122,6 @@ def languages_heard(entries: Sequence[Entry], manifest: Manifest) -> set[str]:
     """The languages whose speech the entries need."""
     heard = set()
     for each in (each for each in entries if each.system.kind != "mt"):
-        heard |= {task.source for task in chosen(manifest, each.config, "asr", "train")}
+        heard |= set(spoken_languages(manifest, each.config))
         heard |= {start} if each.system.starts_from_english and (start := english(manifest)) else set()
     return heard
