@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from tolmach.config import Architecture, Augment, Subwords
-from tolmach.core.loss import Batch
+from tolmach.core.batch import Batch
+from tolmach.core.layout import Extent, Layout
 from tolmach.core.model import Model
 from tolmach.core.sampler import Plan, stack
 from tolmach.core.tokens import EOS, PAD
@@ -46,7 +47,15 @@ def examples(frames, tokens, seed=0):
 def batch_of(pairs):
     features, tokens = zip(*pairs, strict=True)
     transcripts = stack([row[2:-1][:2] for row in tokens], PAD)
-    return Batch(stack(features), np.array([len(clip) for clip in features]), stack(tokens, PAD), transcripts)
+    frames = np.array([len(clip) for clip in features])
+    return Batch(np.concatenate(features), frames, stack(tokens, PAD), transcripts)
+
+
+def logits_of(model, speech, rows):
+    """The logits (positions, vocabulary) that follow each token of each row, without any cache."""
+    lengths = np.array([len(row) for row in rows])
+    layout = Layout.of(torch.from_numpy(lengths), Extent.of(lengths))
+    return model.decoder(torch.from_numpy(np.concatenate(rows)), layout, speech).split(lengths.tolist())
 
 
 def tones(numbers, rate=16_000):

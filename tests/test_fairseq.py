@@ -9,10 +9,12 @@ import soundfile
 import torch
 
 import tolmach
+from samples import logits_of
 from tolmach import audio
 from tolmach.config import Search
+from tolmach.core.batch import Batch, pack
 from tolmach.core.fbank import fbank
-from tolmach.core.loss import Batch, losses
+from tolmach.core.loss import losses
 from tolmach.core.sampler import stack
 from tolmach.core.tokens import EOS, PAD
 from tolmach.fairseq import import_fairseq
@@ -42,7 +44,7 @@ def batch(translator, features, expected):
     tokens = [[EOS, vocabulary.tags[c["tgt_lang"]], *vocabulary.encode(c["tgt_text"]), EOS] for c in expected["clips"]]
     assert [row[1:] for row in tokens] == [clip["target"] for clip in expected["clips"]]
     frames = np.array([len(clip) for clip in features])
-    return Batch(stack(features), frames, stack([np.array(row) for row in tokens], PAD), None)
+    return Batch(np.concatenate(features), frames, stack([np.array(row) for row in tokens], PAD), np.empty(0))
 
 
 def test_filter_banks_agree(reference, arrays):
@@ -53,22 +55,23 @@ def test_filter_banks_agree(reference, arrays):
         np.testing.assert_allclose(fbank(wave, rate), arrays[name], atol=1e-3, rtol=0)
 
 
-def test_encoder_output_and_log_probabilities_agree(translator, batch, expected, arrays):
+def test_encoder_output_and_log_probabilities_agree(translator, features, batch, expected, arrays):
     model = translator.models[0]
-    states, real = model.encoder(torch.from_numpy(batch.features), torch.from_numpy(batch.frames))
-    log_probs = model.decoder(torch.from_numpy(batch.tokens[:, :-1]), model.decoder.listen(states), real).log_softmax(2)
+    speech = model.hear(features)
+    states = speech.states.split(speech.layout.lengths.tolist())
+    logits = logits_of(model, speech, [row[row != PAD][:-1] for row in batch.tokens])
     encoded = 0
     for row, clip in enumerate(expected["clips"]):
         theirs = arrays[f"logprobs_{clip['id']}"]
-        np.testing.assert_allclose(log_probs[row, : len(clip["target"])], theirs, atol=1e-3, rtol=0)
+        np.testing.assert_allclose(logits[row].log_softmax(1), theirs, atol=1e-3, rtol=0)
         if f"encoder_{clip['id']}" in arrays:
-            np.testing.assert_allclose(states[row][real[row]], arrays[f"encoder_{clip['id']}"], atol=1e-3, rtol=0)
+            np.testing.assert_allclose(states[row], arrays[f"encoder_{clip['id']}"], atol=1e-3, rtol=0)
             encoded += 1
     assert encoded == 2
 
 
 def test_the_loss_agrees(translator, batch, expected):
-    loss, totals = losses(translator.models[0], batch, 0.1), expected["totals"]
+    loss, totals = losses(translator.models[0], pack(translator.models[0], batch), 0.1), expected["totals"]
     assert loss.smoothed.item() == pytest.approx(totals["loss_sum"], abs=1e-3)
     assert loss.nll.item() == pytest.approx(totals["nll_sum"], abs=1e-3)
     assert loss.tokens + len(expected["clips"]) == totals["ntokens"]  # fairseq counts the tags that it does not score

@@ -27,12 +27,16 @@ def test_the_store_holds_each_clips_features_to_half_precision(corpus, tmp_path)
         np.testing.assert_allclose(stored, exact, rtol=1e-3, atol=1e-6)
 
 
+def clips_in(batches):
+    return [clip.tobytes() for batch in batches for clip in np.split(batch.features, batch.frames.cumsum()[:-1])]
+
+
 def test_rows_and_their_augmentation_do_not_depend_on_workers_or_passes(corpus, tmp_path):
     prepared = extract(corpus, tmp_path / "cache")
 
     def rows(loader, step, workers):
         batches = [batch for rank in range(workers) for batch in loader.batches(step, rank, workers)]
-        return sorted(clip[:n].tobytes() for batch in batches for clip, n in zip(*batch[:2], strict=True))
+        return sorted(clips_in(batches))
 
     assert rows(loader_of(*prepared), 5, 1) == rows(loader_of(*prepared, pass_frames=1), 5, 4)
     assert not set(rows(loader_of(*prepared), 5, 1)) & set(rows(loader_of(*prepared), 6, 1))
@@ -42,7 +46,7 @@ def test_the_dev_sample_takes_distinct_rows_and_all_of_a_small_set(corpus, tmp_p
     loader = loader_of(*extract(corpus, tmp_path / "cache"))
     total = sum(loader.rows["length"].to_pylist())
     for most, rows in ((total, 72), (total / 2, 36), (1, 1)):
-        clips = [clip.tobytes() for rank in (0, 1) for batch in loader.sample(rank, 2, most) for clip in batch.features]
+        clips = clips_in(batch for rank in (0, 1) for batch in loader.sample(rank, 2, most))
         assert len(set(clips)) == len(clips) == rows
 
 

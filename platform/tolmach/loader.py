@@ -1,4 +1,4 @@
-"""Carry out the plan: from a step's rows to padded batches."""
+"""Carry out the plan: from a step's rows to batches."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tolmach.config import Augment
 from tolmach.core.augment import augment
-from tolmach.core.loss import Batch
+from tolmach.core.batch import Batch
 from tolmach.core.sampler import Plan, Rows, deal, passes, stack
 from tolmach.core.tokens import EOS, PAD
 from tolmach.features import Clips
@@ -61,4 +61,5 @@ class Loader:
         ]
         spelt = [self.ctc_vocabulary.encode(text) if self.ctc_vocabulary else [] for text in chosen["source"]]
         transcripts = stack([np.array(ids, np.int64) for ids in spelt], PAD)
-        return Batch(stack(features), np.array([len(clip) for clip in features]), stack(tokens, PAD), transcripts)
+        frames = np.array([len(clip) for clip in features])
+        return Batch(np.concatenate(features), frames, stack(tokens, PAD), transcripts)

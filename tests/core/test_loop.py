@@ -2,14 +2,16 @@ from dataclasses import replace
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from samples import batch_of, examples, small_model
+from samples import batch_of, examples, logits_of, small_model
 from tolmach.config import Training
+from tolmach.core.batch import pack
 from tolmach.core.loop import Learner, learning_rate
 from tolmach.core.loss import losses
 from tolmach.core.muon import orthogonalise
-from tolmach.core.tokens import PAD
 
 PLAIN = Training(steps=100, warmup=0, dropout=0, clip_norm=1e9)
 UNEVEN = examples(frames=[30, 12, 55], tokens=[1, 2, 25])
@@ -20,11 +22,10 @@ def gradient(model):
 
 
 def test_the_gradient_is_that_of_the_mean_over_tokens_however_the_batch_is_cut():
-    reference, batch = small_model(), batch_of(UNEVEN)
-    tokens = torch.from_numpy(batch.tokens)
-    states, real = reference.encoder(torch.from_numpy(batch.features).float(), torch.from_numpy(batch.frames))
-    logits = reference.decoder(tokens[:, :-1], reference.decoder.listen(states), real)[:, 1:]
-    mean = F.cross_entropy(logits.mT, tokens[:, 2:], ignore_index=PAD, label_smoothing=0.1 * 12 / 11)
+    reference, (clips, texts) = small_model(), zip(*UNEVEN, strict=True)
+    logits = torch.cat([row[1:] for row in logits_of(reference, reference.hear(clips), [text[:-1] for text in texts])])
+    targets = torch.cat([torch.from_numpy(text[2:]) for text in texts])
+    mean = F.cross_entropy(logits, targets, label_smoothing=0.1 * 12 / 11)
     mean.backward()
 
     learner = Learner(small_model(), PLAIN, "fp32", seed=1)
@@ -67,7 +68,19 @@ def test_a_batch_can_be_learnt_by_heart(optimiser, precision):
 
 
 def test_a_transcript_too_long_for_its_clip_leaves_the_loss_finite():
-    assert losses(small_model(ctc_tokens=12), batch_of(examples([1, 30], [5, 5])), 0.1).ctc.isfinite()
+    model = small_model(ctc_tokens=12)
+    assert losses(model, pack(model, batch_of(examples([1, 30], [5, 5]))), 0.1).ctc.isfinite()
+
+
+@given(st.lists(st.tuples(st.integers(1, 300), st.integers(0, 90)), min_size=1, max_size=6))
+def test_rounding_a_pass_up_changes_neither_loss_nor_gradient(lengths):
+    batch, found = batch_of(examples(*zip(*lengths, strict=True))), []
+    for regular in (False, True):
+        model = small_model()
+        loss = losses(model, pack(model, batch, regular), 0.1)
+        (loss.smoothed / loss.tokens).backward()
+        found.append((loss, gradient(model)))
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 40), (3, 40, 8)])

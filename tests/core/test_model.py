@@ -5,8 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samples import SHAPE, small_model
-from tolmach.core.layers import Past, attend, dropout
+from samples import SHAPE, examples, logits_of, small_model
+from tolmach.core.attention import attend, hiding
+from tolmach.core.dropout import dropout, hashed_mask
+from tolmach.core.memory import Memory
 from tolmach.core.model import Model
 from tolmach.presets import PRESETS
 
@@ -14,32 +16,37 @@ from tolmach.presets import PRESETS
 @given(st.lists(st.integers(1, 70), min_size=2, max_size=4), st.integers(1, 3), st.sampled_from([0, 5]))
 def test_output_does_not_depend_on_batch(lengths, convolutions, kernel):
     model = small_model(shape=replace(SHAPE, convolutions=convolutions, local_kernel=kernel))
-    features = torch.randn(len(lengths), max(lengths), 80)  # noise in the padding too
-    tokens = torch.randint(4, 12, (len(lengths), 5))
-
-    def run(rows, frames):
-        states, real = model.encoder(features[rows, :frames], torch.tensor(lengths)[rows])
-        return model.decoder(tokens[rows], model.decoder.listen(states), real)
-
-    together = run(slice(None), max(lengths))
-    for row, length in enumerate(lengths):
-        torch.testing.assert_close(together[[row]], run([row], length), atol=1e-4, rtol=0)
+    clips, texts = zip(*examples(lengths, [length % 7 for length in lengths]), strict=True)
+    for clip, text, together in zip(clips, texts, logits_of(model, model.hear(clips), texts), strict=True):
+        torch.testing.assert_close(together, logits_of(model, model.hear([clip]), [text])[0], atol=1e-4, rtol=0)
 
 
+@torch.no_grad()
 def test_cached_decoding_equals_uncached():
     model = small_model()
-    states, real = model.encoder(torch.randn(3, 40, 80), torch.tensor([40, 17, 5]))
-    sources, tokens = model.decoder.listen(states), torch.randint(4, 12, (3, 80))
-    past = [Past() for _ in sources]
-    stepwise = [model.decoder(part, sources, real, past=past) for part in [tokens[:, :2], *tokens[:, 2:].split(1, 1)]]
-    torch.testing.assert_close(torch.cat(stepwise, 1), model.decoder(tokens, sources, real), atol=1e-4, rtol=0)
+    speech, tokens = model.hear([clip for clip, _ in examples([40, 17, 5], [0] * 3)]), torch.randint(4, 12, (3, 200))
+    memory = Memory(model.decoder, speech, torch.arange(3), 200)
+    stepwise = torch.cat([memory.next(part) for part in tokens.split(1, 1)], 1)
+    whole = torch.stack(logits_of(model, speech, tokens.numpy())).log_softmax(2)
+    torch.testing.assert_close(stepwise, whole, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("real", [None, torch.arange(6) < torch.tensor([[6], [2]])], ids=["causal", "padded"])
-def test_attention_in_bf16_agrees_with_the_fused_kernel(real):
+@pytest.mark.parametrize("lengths", [None, [6, 2]], ids=["causal", "padded"])
+def test_attention_in_bf16_agrees_with_the_fused_kernel(lengths):
     torch.manual_seed(0)
     inputs = torch.randn(3, 2, 2, 6, 8).bfloat16()
-    torch.testing.assert_close(attend(*inputs, real, 0).float(), attend(*inputs.float(), real, 0), atol=0.03, rtol=0)
+    bias = lengths and hiding(torch.arange(6) < torch.tensor(lengths).view(2, 1, 1, 1), torch.float32)
+    torch.testing.assert_close(attend(*inputs, bias).float(), attend(*inputs.float(), bias), atol=0.03, rtol=0)
+
+
+def test_hashed_masks_drop_their_share_and_are_independent_of_their_neighbours_and_of_each_other():
+    torch.manual_seed(0)
+    first, second = (hashed_mask(torch.empty(1024, 1024), 0.15).float() for _ in range(2))
+    assert first.mean() == pytest.approx(0.85, abs=0.002)
+    for axis in (0, 1):
+        assert first.mean(axis).std() == pytest.approx((0.15 * 0.85 / 1024) ** 0.5, rel=0.1)
+    for other in [second, *(first.flatten().roll(2**power) for power in range(20))]:
+        assert torch.stack([first.flatten(), other.flatten()]).corrcoef()[0, 1].abs() < 0.005
 
 
 def test_dropout_drops_its_share_keeps_the_mean_and_follows_the_seed():
@@ -65,6 +72,6 @@ def test_presets_have_the_papers_parameters(preset, width, inner):
 def test_a_text_model_has_one_embedding_table_and_ignores_padding():
     model = small_model(tokens=50, shape=replace(SHAPE, convolutions=0, local_kernel=0))
     assert [name for name, weights in model.named_parameters() if 50 in weights.shape] == ["decoder.embedding.weight"]
-    tokens = torch.randint(4, 50, (2, 9))
-    together, alone = model.encode(tokens, torch.tensor([9, 4])), model.encode(tokens[1:, :4], torch.tensor([4]))
-    torch.testing.assert_close(together.states[1:, :4], alone.states, atol=1e-5, rtol=0)
+    tokens = torch.randint(4, 50, (2, 9)).numpy()
+    together, alone = model.hear([tokens[0], tokens[1, :4]]), model.hear([tokens[1, :4]])
+    torch.testing.assert_close(together.states[9:], alone.states, atol=1e-5, rtol=0)

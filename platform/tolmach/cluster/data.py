@@ -16,7 +16,7 @@ from ray.data._internal.execution.execution_callback import ExecutionCallback
 from ray.data.block import BlockMetadata
 
 if TYPE_CHECKING:  # Ray Train's own processes load this module, and would spend seconds importing torch
-    from tolmach.core.loss import Batch
+    from tolmach.core.batch import Batch
     from tolmach.features import Shard
     from tolmach.loader import Loader
 

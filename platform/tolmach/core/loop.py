@@ -1,19 +1,24 @@
 """The training step, the same on one worker and on many."""
 
 import math
+import shutil
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, distributed
+from torch import Tensor
 
 from tolmach.config import Precision, Training
-from tolmach.core.layers import Noise
-from tolmach.core.loss import Batch, Losses, losses
-from tolmach.core.model import QUIET, Model
+from tolmach.core.batch import Batch, Pass, pack
+from tolmach.core.cuda import Replayer, Uploader, compile_parts
+from tolmach.core.dropout import QUIET, Noise
+from tolmach.core.gradients import Gradients, add_over_workers
+from tolmach.core.loss import Criterion, Losses, losses, surprise
+from tolmach.core.model import Model, has_flash
 from tolmach.core.muon import Muon
 
 _NARROWEST_FOR_BF16 = 256
+_FEWEST_FRAMES_TO_COMPILE = 10**9  # compiling takes about a minute
 
 
 def learning_rate(settings: Training, step: int) -> float:
@@ -31,17 +36,13 @@ def _gains_from_bf16(model: Model) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
     # A CPU compiles a bf16 kernel for each new batch shape, which costs a narrow model more than bf16 saves.
-    wide = model.decoder.embedding.embedding_dim >= _NARROWEST_FOR_BF16
+    wide = model.shape.width >= _NARROWEST_FOR_BF16
     return wide and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
-def add_over_workers(tensors: Sequence[Tensor]) -> None:
-    """Replace each tensor by its sum over all workers, in one exchange."""
-    if distributed.is_initialized() and distributed.get_world_size() > 1:
-        flat = torch.cat([tensor.flatten() for tensor in tensors])
-        distributed.all_reduce(flat)
-        for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
-            tensor.copy_(total.view_as(tensor))
+def _repays_compiling(settings: Training) -> bool:
+    """Triton builds its launchers with a C compiler."""
+    return settings.steps * settings.batch_frames >= _FEWEST_FRAMES_TO_COMPILE and bool(shutil.which("gcc"))
 
 
 def _optimisers(model: Model, settings: Training, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
@@ -60,25 +61,37 @@ class Learner:
         self.model, self.settings, self.step = model, settings, 0
         self.bf16 = _gains_from_bf16(model) if precision == "auto" else precision == "bf16"
         self.optimisers = _optimisers(model, settings, torch.bfloat16 if self.bf16 else torch.float32)
-        self._parameters = list(model.parameters())
+        self._gradients = Gradients(model)
+        self._sums = torch.zeros(len(Losses._fields), device=model.device)
         self._noise = Noise(settings.dropout, settings.dropout if settings.inner_dropout else 0.0)
         self._seed = [seed, rank]
+        self._upload = Uploader() if model.device.type == "cuda" else lambda rows: rows
+        self._criterion: Criterion = surprise
+        self._frozen = False
+        self.replayer: Replayer | None = None
+        if self.bf16 and has_flash(model.shape, model.device) and not model.ctc:  # CTC's loss waits for the host
+            self._start_replaying()
+            if _repays_compiling(settings):
+                self._criterion = compile_parts(model)
 
     def learn(self, batches: Sequence[Batch]) -> dict[str, Tensor]:
         """Take a step on this worker's part of the global batch, which may be empty. Returns the step's measures."""
         settings, model = self.settings, self.model
-        self._seed_dropout()
-        if settings.freeze_encoder:
-            model.encoder.requires_grad_(self.step >= settings.freeze_encoder)
-        for optimiser in self.optimisers:
-            optimiser.zero_grad()
-        sums = self._run(batches, self._noise)
-        gradients = self._gradients()
-        add_over_workers([sums, *gradients])
-        total = Losses(*sums)
-        norm = torch.nn.utils.get_total_norm(gradients, foreach=True) / total.tokens
+        if self._frozen != (self.step < settings.freeze_encoder):
+            self._frozen = not self._frozen
+            model.encoder.requires_grad_(not self._frozen)
+            if self.replayer:
+                self._start_replaying()
+        self._gradients.clear()
+        self._sums.zero_()
+        for number, batch in enumerate(batches):
+            self._seed_dropout(number)
+            (self.replayer or self._add)(self._upload(pack(model, batch, regular=bool(self.replayer))))
+        self._gradients.exchange()
+        total = self._total()
+        norm = self._gradients.norm() / total.tokens
         # One pass both divides by the global batch's tokens and clips.
-        torch._foreach_mul_(gradients, (settings.clip_norm / (norm + 1e-6)).clamp(max=1) / total.tokens)
+        self._gradients.scale((settings.clip_norm / (norm + 1e-6)).clamp(max=1) / total.tokens)
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate(settings, self.step)
             optimiser.step()
@@ -89,33 +102,32 @@ class Learner:
     @torch.no_grad()
     def measure(self, batches: Sequence[Batch]) -> Tensor:
         """The negative log-likelihood of a token, over every worker's batches."""
-        sums = self._run(batches, QUIET)
-        add_over_workers([sums])
-        total = Losses(*sums)
+        self._sums.zero_()
+        with torch.compiler.set_stance("force_eager"):
+            for batch in batches:
+                self._add(self._upload(pack(self.model, batch)))
+        total = self._total()
         return total.nll / total.tokens
 
-    def _run(self, batches: Sequence[Batch], noise: Noise) -> Tensor:
-        """Add up the batches' losses and, when learning, their gradients."""
-        sums = torch.zeros(len(Losses._fields), device=self.model.device)
-        for batch in batches:
-            with torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bf16):
-                loss = losses(self.model, batch, self.settings.label_smoothing, noise)
-            if torch.is_grad_enabled():
-                (loss.smoothed + self.settings.ctc_weight * loss.ctc).backward()
-            sums += torch.stack(loss).detach()
-        return sums
+    def _start_replaying(self) -> None:
+        self.replayer = Replayer(self._add, 2**self.model.shape.convolutions)
 
-    def _seed_dropout(self) -> None:
-        """Dropout follows from the step's number, so a checkpoint needs no random state."""
+    def _add(self, rows: Pass) -> None:
+        """Add a pass's losses to the sums and, when learning, its gradients to the others."""
+        learning, settings = torch.is_grad_enabled(), self.settings
+        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bf16):
+            noise = self._noise if learning else QUIET
+            loss = losses(self.model, rows, settings.label_smoothing, noise, self._criterion)
+        if learning:
+            self._gradients.add(loss.smoothed + settings.ctc_weight * loss.ctc)
+        self._sums += torch.stack(loss).detach()
+
+    def _total(self) -> Losses:
+        add_over_workers(self._sums)
+        return Losses(*self._sums)
+
+    def _seed_dropout(self, number: int) -> None:
+        """Dropout follows from the numbers of the step and the pass, so a checkpoint needs no random state."""
         device = self.model.device
         generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-        generator.manual_seed(int(np.random.SeedSequence([*self._seed, self.step]).generate_state(1)[0]))
-
-    def _gradients(self) -> list[Tensor]:
-        gradients = []
-        for parameter in self._parameters:
-            if parameter.requires_grad:
-                if parameter.grad is None:
-                    parameter.grad = torch.zeros_like(parameter)
-                gradients.append(parameter.grad)
-        return gradients
+        generator.manual_seed(int(np.random.SeedSequence([*self._seed, self.step, number]).generate_state(1)[0]))

@@ -1,25 +1,19 @@
-"""A batch, and the loss on it."""
+"""The loss on a batch."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from tolmach.core.layers import Noise
-from tolmach.core.model import QUIET, Model
+from tolmach.core.batch import Pass
+from tolmach.core.dropout import QUIET, Noise
+from tolmach.core.layout import Layout
+from tolmach.core.model import Model
 from tolmach.core.tokens import BLANK, PAD
 
-
-class Batch(NamedTuple):
-    """The rows of one forward pass, padded on the right."""
-
-    features: NDArray[np.float16 | np.int64]  # (batch, frames, mels); for text, tokens (batch, positions)
-    frames: NDArray[np.int64]  # (batch,)
-    tokens: NDArray[np.int64]  # (batch, positions): </s>, the language's tag, the text, </s>
-    transcripts: NDArray[np.int64]  # (batch, positions), for CTC
+Criterion = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 class Losses(NamedTuple):
@@ -31,26 +25,28 @@ class Losses(NamedTuple):
     tokens: Tensor
 
 
-def losses(model: Model, batch: Batch, smoothing: float, noise: Noise = QUIET) -> Losses:
-    features, frames, tokens = (torch.from_numpy(x).to(model.device, non_blocking=True) for x in batch[:3])
-    states, real = model.encode(features, frames, noise)
-    logits = model.decoder(tokens[:, :-1], model.decoder.listen(states), real, noise)
-    log_probs = logits[:, 1:].float().log_softmax(2)  # the tag is given, not predicted
-    targets = tokens[:, 2:]
-    scored = targets != PAD
-    nll = -(log_probs.gather(2, targets[..., None])[..., 0] * scored).sum()
-    spread = smoothing / (log_probs.shape[2] - 1)
-    smoothed = (1 - smoothing - spread) * nll - spread * (log_probs.sum(2) * scored).sum()
+def surprise(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Each position's negative log-probability of its target, and the sum of that over the whole vocabulary."""
+    log_probs, scored = logits.float().log_softmax(1), targets != PAD
+    return F.nll_loss(log_probs, targets, ignore_index=PAD, reduction="none"), -log_probs.sum(1) * scored
+
+
+def losses(model: Model, rows: Pass, smoothing: float, noise: Noise = QUIET, criterion: Criterion = surprise) -> Losses:
+    """`criterion` is `surprise`, or its compiled form."""
+    inputs, frames, states, lengths, tokens, targets, transcripts = rows.tensors
+    speech = model.encode(inputs, frames, Layout.of(states, rows.speech), noise)
+    logits = model.decoder(tokens, Layout.of(lengths, rows.text), speech, noise)
+    nll, everything = (part.sum() for part in criterion(logits, targets))
+    spread = smoothing / (logits.shape[1] - 1)
     ctc = torch.zeros_like(nll)
     if model.ctc:
-        transcripts = torch.from_numpy(batch.transcripts)
         ctc = F.ctc_loss(
-            model.ctc(states).float().log_softmax(2).transpose(0, 1),
-            transcripts.to(model.device),
-            real.sum(1),
+            speech.layout.spread(model.ctc(speech.states).float().log_softmax(1)).transpose(0, 1),
+            transcripts,
+            states,
             (transcripts != PAD).sum(1),
             blank=BLANK,
             reduction="sum",
             zero_infinity=True,  # a transcript with more tokens than its clip has states teaches nothing
         )
-    return Losses(smoothed, nll, ctc, scored.sum())
+    return Losses((1 - smoothing - spread) * nll + spread * everything, nll, ctc, (targets != PAD).sum())

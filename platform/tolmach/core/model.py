@@ -2,54 +2,74 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tolmach.config import Architecture
+from tolmach.core.attention import Packed, Scope
+from tolmach.core.dropout import QUIET, Noise, dropout
 from tolmach.core.fbank import MELS
-from tolmach.core.layers import Attention, Block, Halving, Noise, Past, dropout, is_real, sinusoids
+from tolmach.core.layers import Block, Halving, sinusoids
+from tolmach.core.layout import Extent, Layout
 from tolmach.core.tokens import PAD
-
-QUIET = Noise()
 
 
 class Encoded(NamedTuple):
     """The encoder's output."""
 
-    states: Tensor  # (batch, frames, width)
-    real: Tensor  # (batch, frames), false on padding
+    states: Tensor  # (positions, width)
+    layout: Layout
 
 
-def _positioned(x: Tensor, start: int, noise: Noise) -> Tensor:
-    _, length, width = x.shape
-    return dropout(x.float() * math.sqrt(width) + sinusoids(start, length, width, x.device), noise.outer)
+def has_flash(shape: Architecture, device: torch.device) -> bool:
+    """Whether FlashAttention serves this model here, in bf16."""
+    fits = shape.width // shape.heads in range(8, 129, 8)
+    return fits and device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def _packed(shape: Architecture, rows: Layout, speech: Encoded | None = None, causal: bool = False) -> Packed:
+    flash = torch.is_autocast_enabled("cuda") and has_flash(shape, rows.row.device)
+    return Packed(rows, speech.layout if speech else rows, speech.states if speech else None, causal, flash)
+
+
+def _signals(layout: Layout, width: int) -> Tensor:
+    return sinusoids(0, layout.longest, width, layout.place.device).index_select(0, layout.place)
+
+
+def _positioned(x: Tensor, signals: Tensor, noise: Noise) -> Tensor:
+    return dropout(torch.add(signals, x, alpha=math.sqrt(x.shape[1])), noise.outer)
 
 
 class Encoder(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
+        self.shape = shape
         sizes = [] if shape.reads_text else [MELS, *[shape.channels // 2] * (shape.convolutions - 1), shape.width]
         self.halvings = nn.ModuleList(Halving(*pair) for pair in itertools.pairwise(sizes))
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.encoder_layers))
         self.norm = nn.LayerNorm(shape.width)
 
-    def forward(self, x: Tensor, lengths: Tensor, noise: Noise = QUIET) -> Encoded:
-        """Encode features (batch, frames, mels), or embedded text (batch, positions, width)."""
-        for halving in self.halvings:
-            x, lengths = halving(x, lengths)
-        real = is_real(lengths, x.shape[1])
-        x = _positioned(x, 0, noise)
+    def forward(self, x: Tensor, frames: Tensor, layout: Layout, noise: Noise) -> Encoded:
+        starts = frames.cumsum(0) - frames
+        for number, halving in enumerate(self.halvings, 1):
+            scale = 2 ** (len(self.halvings) - number)
+            x = halving(x, Halving.windows(layout, scale, starts, frames))
+            starts, frames = layout.starts * scale, (frames + 1) // 2
+        x, own = _positioned(x, _signals(layout, self.shape.width), noise), _packed(self.shape, layout)
         for block in self.blocks:
-            x = block(x, real, noise)
-        return Encoded(self.norm(x), real)
+            x = block(x, noise, own, layout=layout)
+        return Encoded(self.norm(x), layout)
 
 
 class Decoder(nn.Module):
     def __init__(self, shape: Architecture, tokens: int) -> None:
         super().__init__()
+        self.shape = shape
         self.embedding = nn.Embedding(tokens, shape.width, padding_idx=PAD)
         self.blocks = nn.ModuleList(Block(shape, cross=True) for _ in range(shape.decoder_layers))
         self.norm = nn.LayerNorm(shape.width)
@@ -60,18 +80,18 @@ class Decoder(nn.Module):
         if self.output:
             nn.init.normal_(self.output.weight, std=shape.width**-0.5)
 
-    def listen(self, states: Tensor) -> list[Tensor]:
-        """Each layer's keys and values of the encoded speech."""
-        crosses = (block.cross for block in self.blocks)
-        return [cross.keys_and_values(states) for cross in crosses if isinstance(cross, Attention)]
+    def forward(self, tokens: Tensor, layout: Layout, speech: Encoded | None, noise: Noise = QUIET) -> Tensor:
+        """Logits (positions, vocabulary) of each next token of whole rows. Without `speech` it is a language model."""
+        scopes = (_packed(self.shape, layout, causal=True), speech and _packed(self.shape, layout, speech))
+        return self.predict(tokens, _signals(layout, self.shape.width), itertools.repeat(scopes), noise)
 
-    def forward(
-        self, tokens: Tensor, sources: Sequence[Tensor], real: Tensor, noise: Noise = QUIET, past: Sequence[Past] = ()
+    def predict(
+        self, tokens: Tensor, signals: Tensor, scopes: Iterable[tuple[Scope, Scope | None]], noise: Noise = QUIET
     ) -> Tensor:
-        """Logits (batch, positions, vocabulary) of the next token. Once `past` is filled, give one token at a time."""
-        x = _positioned(self.embedding(tokens), past[0].length if past else 0, noise)
-        for number, block in enumerate(self.blocks):
-            x = block(x, real, noise, sources[number], past[number] if past else None)
+        """The same, given the tokens' sinusoids and what each block sees of the text and of the speech."""
+        x = _positioned(self.embedding(tokens), signals, noise)
+        for block, (own, speech) in zip(self.blocks, scopes, strict=False):
+            x = block(x, noise, own, speech)
         return nn.functional.linear(self.norm(x), (self.output or self.embedding).weight)
 
 
@@ -80,6 +100,7 @@ class Model(nn.Module):
 
     def __init__(self, shape: Architecture, tokens: int, ctc_tokens: int = 0) -> None:
         super().__init__()
+        self.shape = shape
         self.encoder = Encoder(shape)
         self.decoder = Decoder(shape, tokens)
         self.ctc = nn.Linear(shape.width, ctc_tokens) if ctc_tokens else None
@@ -88,6 +109,18 @@ class Model(nn.Module):
     def device(self) -> torch.device:
         return self.decoder.embedding.weight.device
 
-    def encode(self, inputs: Tensor, lengths: Tensor, noise: Noise = QUIET) -> Encoded:
-        """Encode features (batch, frames, mels) or tokens (batch, positions)."""
-        return self.encoder(inputs.float() if inputs.ndim == 3 else self.decoder.embedding(inputs), lengths, noise)
+    def states_for(self, frames: NDArray[np.int64]) -> NDArray[np.int64]:
+        """How many states the encoder makes of each row."""
+        return -(-frames // 2**self.shape.convolutions)
+
+    def encode(self, inputs: Tensor, frames: Tensor, layout: Layout, noise: Noise = QUIET) -> Encoded:
+        """Encode rows of `frames` each, end to end: features (frames, mels) or tokens. `layout` is the output's."""
+        x = self.decoder.embedding(inputs) if self.shape.reads_text else inputs.float()
+        return self.encoder(x, frames, layout, noise)
+
+    def hear(self, rows: Sequence[NDArray[Any]]) -> Encoded:
+        """Encode clips, or sentences, that are on the host."""
+        counts = np.array([len(row) for row in rows])
+        arrays = (np.concatenate(rows), counts, self.states_for(counts))
+        inputs, frames, states = (torch.from_numpy(array).to(self.device) for array in arrays)
+        return self.encode(inputs, frames, Layout.of(states, Extent.of(arrays[2])))

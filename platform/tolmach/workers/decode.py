@@ -12,7 +12,6 @@ from tolmach.workers.seat import Seat
 from tolmach.workers.translate import Translator
 
 HYPOTHESES = pa.schema([("row", pa.int64()), ("hypothesis", pa.string()), ("score", pa.float64()), ("cut", pa.bool_())])
-_CLIPS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,8 @@ class Decode:
         )
         mine = inputs.take(np.argsort(inputs["length"].to_numpy(), kind="stable")[seat.rank :: seat.workers])
         parts = [HYPOTHESES.empty_table()]
-        for start in range(0, len(mine), _CLIPS_AT_ONCE):
-            chunk = mine.slice(start, _CLIPS_AT_ONCE).to_pydict()
+        for start in range(0, len(mine), translator.clips_at_once):
+            chunk = mine.slice(start, translator.clips_at_once).to_pydict()
             read = self.clips.read(chunk[key]) if self.clips else list(map(translator.vocabulary.source, chunk[key]))
             found = translator.decode(read, chunk["language_list"], self.search)
             done = [

@@ -12,8 +12,9 @@ from torch import Tensor
 from tolmach import artifacts
 from tolmach.config import Precision, Training
 from tolmach.core import checkpoint
-from tolmach.core.loop import Learner, add_over_workers, learning_rate
-from tolmach.core.loss import Batch
+from tolmach.core.batch import Batch
+from tolmach.core.gradients import add_over_workers
+from tolmach.core.loop import Learner, learning_rate
 from tolmach.core.model import Model
 from tolmach.errors import InputError
 from tolmach.loader import Loader
@@ -117,7 +118,7 @@ class _Meter:
         if not torch.stack(list(means.values())).isfinite().all():
             raise InputError("training diverged, as the loss is no longer finite: lower the stage's learning rate")
         frames = means["loss"].new_tensor(self._frames)
-        add_over_workers([frames])
+        add_over_workers(frames)
         seconds = time.perf_counter() - self._began
         speed = {"frames_per_second": frames.item() / seconds, "share_waiting_for_data": self._waited / seconds}
         self._reset()

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from tolmach import audio as sound
 from tolmach.checks import check_ranges
 from tolmach.config import Search
-from tolmach.core.model import Encoded
-from tolmach.core.sampler import passes, stack
-from tolmach.core.search import beam_search
+from tolmach.core.sampler import passes
+from tolmach.core.search import Request, beam_search
 from tolmach.core.tokens import EOS
 from tolmach.corpus.text import normalise
 from tolmach.errors import InputError
@@ -28,9 +27,8 @@ from tolmach.vocab import Vocabulary
 Audio = str | os.PathLike[str] | NDArray[Any] | torch.Tensor
 
 MAX_SENTENCE_CHARACTERS = 2000
-_CLIPS_IN_MEMORY = 256
 _SHORTEST_COUNTED = 150  # frames: below this, the logits and not the input take the memory
-_FRAME_BEAMS = {"cpu": 100_000, "cuda": 500_000}  # frames times beams in one search, which bounds its memory
+_FRAME_BEAMS_ON_CPU, _FRAME_BEAMS_ON_GPU = 100_000, 2_500_000
 
 
 class Translation(NamedTuple):
@@ -77,7 +75,7 @@ class Translator:
         """The texts of any number of clips, in order and in bounded memory."""
         language, search, remaining = self.card.language(to), Search(beam), iter(clips)
         check_ranges(search)
-        while chunk := [self._features(clip, rate) for clip in itertools.islice(remaining, _CLIPS_IN_MEMORY)]:
+        while chunk := [self._features(clip, rate) for clip in itertools.islice(remaining, self.clips_at_once)]:
             yield from (found[0].text for found in self.decode(chunk, [[language]] * len(chunk), search))
 
     @torch.inference_mode()
@@ -85,29 +83,33 @@ class Translator:
         self, features: Sequence[NDArray[Any]], languages: Sequence[Sequence[str]], search: Search
     ) -> list[list[Translation]]:
         """Translate each clip into each of its languages, encoding it once."""
-        device = self.models[0].device
-        frames = np.array([len(clip) for clip in features])
-        room = _FRAME_BEAMS.get(device.type, _FRAME_BEAMS["cpu"]) // max(5, search.beam)
+        frames, room = np.array([len(clip) for clip in features]), self._frame_beams() // max(5, search.beam)
         found: dict[tuple[int, str], Translation] = {}
         for clips in passes(np.argsort(frames, kind="stable"), frames, room):
-            padded = torch.from_numpy(stack([features[clip] for clip in clips])).to(device)
-            encoded = [
-                (model.decoder, model.encode(padded, torch.from_numpy(frames[clips]).to(device)))
-                for model in self.models
-            ]
-            wanted = [
-                (row, clip, language) for row, clip in enumerate(clips) for language in dict.fromkeys(languages[clip])
-            ]
-            size = max(1, room // max(_SHORTEST_COUNTED, padded.shape[1]))
+            heard = [(model.decoder, model.hear([features[clip] for clip in clips])) for model in self.models]
+            wanted = [(row, language) for row, clip in enumerate(clips) for language in dict.fromkeys(languages[clip])]
+            limits = [self.card.token_limit(frames[clip]) for clip in clips]
+            size = max(1, room // max(_SHORTEST_COUNTED, frames[clips[-1]]))
             for start in range(0, len(wanted), size):
-                rows, chosen, targets = map(list, zip(*wanted[start : start + size], strict=True))
-                prompts = torch.tensor([self._prompt(target) for target in targets], device=device)
-                limits = torch.tensor([self.card.token_limit(frames[clip]) for clip in chosen], device=device)
-                heard = [(decoder, Encoded(states[rows], real[rows])) for decoder, (states, real) in encoded]
-                best = beam_search(heard, prompts, limits, search, self.card.scores_tag)
-                for clip, target, (tokens, score, cut) in zip(chosen, targets, best, strict=True):
-                    found[clip, target] = Translation(self.vocabulary.decode(tokens), score, cut)
+                part = wanted[start : start + size]
+                requests = [Request(row, self._prompt(language), limits[row]) for row, language in part]
+                best = beam_search(heard, requests, search, self.card.scores_tag)
+                for (row, language), (tokens, score, cut) in zip(part, best, strict=True):
+                    found[clips[row], language] = Translation(self.vocabulary.decode(tokens), score, cut)
         return [[found[clip, language] for language in targets] for clip, targets in enumerate(languages)]
+
+    @property
+    def clips_at_once(self) -> int:
+        """How many clips `decode` should be given, to keep the device busy."""
+        return 256 if self.models[0].device.type == "cpu" else 2048
+
+    def _frame_beams(self) -> int:
+        """Frames times beams in one search. On a GPU, half the memory holds them even if all run to their limit."""
+        if (device := self.models[0].device).type != "cuda":
+            return _FRAME_BEAMS_ON_CPU
+        token_bytes = sum(2 * 4 * model.shape.decoder_layers * model.shape.width for model in self.models)
+        tokens = self.card.token_limit(_SHORTEST_COUNTED) / _SHORTEST_COUNTED * 3 / 2  # for each frame, with spare room
+        return min(_FRAME_BEAMS_ON_GPU, int(torch.cuda.mem_get_info(device)[1] / 2 / token_bytes / tokens))
 
     def _prompt(self, language: str) -> list[int]:
         return [EOS, self.vocabulary.tags[language]] if self.vocabulary.tags else [EOS]

@@ -1,0 +1,85 @@
+"""Attention, and what a position may attend to."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from tolmach.core.dropout import dropout
+from tolmach.core.layout import Layout
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, rate: float = 0.0) -> Tensor:
+    """Attention with a `bias` on its scores or, without one, causal. All are (rows, heads, positions, size)."""
+    if queries.device.type != "cpu" or not (rate or queries.dtype == torch.bfloat16):
+        return F.scaled_dot_product_attention(queries, keys, values, bias, dropout_p=rate, is_causal=bias is None)
+    # On a CPU the fused kernel has no dropout, and in bf16 it takes two to four times as long as these products.
+    scores = (queries * queries.shape[3] ** -0.5) @ keys.transpose(2, 3)
+    scores += scores.new_full(scores.shape[2:], -math.inf).triu(1) if bias is None else bias
+    return dropout(scores.softmax(3), rate) @ values
+
+
+def hiding(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """The bias that hides every key that is not `visible`."""
+    return torch.where(visible, 0.0, -math.inf).to(dtype)
+
+
+class Scope(Protocol):
+    """The keys and values that a layer's queries see."""
+
+    def mix(self, layer: "Attention", x: Tensor, rate: float) -> Tensor: ...
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, width)
+        # Softmax cancels a bias on keys. Its gradient would be pure rounding error, which Adam scales up to full size.
+        self.key = nn.Linear(width, width, bias=False)
+        self.value = nn.Linear(width, width)
+        self.out = nn.Linear(width, width)
+        for projection in (self.query, self.key, self.value):
+            nn.init.xavier_uniform_(projection.weight, gain=2**-0.5)
+        nn.init.xavier_uniform_(self.out.weight)
+        nn.init.zeros_(self.out.bias)
+
+    def project(self, x: Tensor, *parts: nn.Linear) -> Tensor:
+        """Several projections in one product: (positions, parts, heads, head size)."""
+        biases = [x.new_zeros(x.shape[1]) if part.bias is None else part.bias for part in parts]
+        joined = F.linear(x, torch.cat([part.weight for part in parts]), torch.cat(biases))
+        return joined.unflatten(1, (len(parts), self.heads, -1))
+
+    def forward(self, x: Tensor, scope: Scope, rate: float) -> Tensor:
+        return self.out(scope.mix(self, self.norm(x), rate))
+
+
+class Packed(NamedTuple):
+    """Whole rows, end to end. Each attends to itself or, given a `source`, to its row of that."""
+
+    queries: Layout
+    keys: Layout
+    source: Tensor | None
+    causal: bool
+    flash: bool  # the kernel that needs no padding can be used
+
+    def mix(self, layer: Attention, x: Tensor, rate: float) -> Tensor:
+        if self.source is None:
+            parts = [(layer.project(x, layer.query, layer.key, layer.value), self.queries)]
+        else:
+            own = layer.query(x).unflatten(1, (1, layer.heads, -1))
+            parts = [(own, self.queries), (layer.project(self.source, layer.key, layer.value), self.keys)]
+        if self.flash:
+            queries, keys, values = [part for joined, _ in parts for part in joined.unbind(1)]
+            bounds = (self.queries.starts, self.keys.starts, self.queries.longest, self.keys.longest)
+            # torch's public wrapper of this kernel, varlen_attn, has no dropout.
+            found = torch.ops.aten._flash_attention_forward(queries, keys, values, *bounds, rate, self.causal, False)
+            return found[0].flatten(1)
+        queries, keys, values = [
+            part.transpose(1, 2) for joined, rows in parts for part in rows.spread(joined).unbind(2)
+        ]
+        bias = None if self.causal else hiding(self.keys.real()[:, None, None], queries.dtype)
+        return self.queries.gather(attend(queries, keys, values, bias, rate).transpose(1, 2)).flatten(1)
