@@ -2,12 +2,13 @@
 """Check a GPU against the CPU, and time training and decoding on it against Transformers' Speech2Text.
 
 It needs torch, Transformers and no data: clips are noise, with the lengths of CoVoST 2's English clips and their
-translations. Both sides get the same weights and rows, and take turns. Rates count real frames, never padding.
+translations. Both sides get the same weights and rows, in one process. Rates count real frames, never padding.
 """
 
 import argparse
 import copy
 import functools
+import gc
 import json
 import statistics
 import tempfile
@@ -81,6 +82,12 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
+def release_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+
+
 def race(runners: dict[str, tuple[Callable[[], Any], int]]) -> dict[str, list[float]]:
     """Each runner's rates, given its work and the amount of it. A first round warms them up."""
     rounds = [{name: amount / seconds(work) for name, (work, amount) in runners.items()} for _ in range(1 + ROUNDS)]
@@ -113,34 +120,33 @@ def check(preset: str, model: Model) -> dict[str, float]:
     return errors
 
 
-def training(preset: str, model: Model, compile_peer: bool) -> dict[str, Any]:
+def training(preset: str, model: Model) -> dict[str, Any]:
     torch.compiler.reset()
+    release_memory()
     settings, steps = replace(PRESETS[preset].st, freeze_encoder=0), steps_of(PRESETS[preset].st.bucket_frames)
-    learner = Learner(copy.deepcopy(model), settings, "bf16", 1)
-    torch.cuda.empty_cache()
-    torch.cuda.reset_peak_memory_stats()
-    start_up = seconds(lambda: [learner.learn(step) for step in steps])
-    memory = torch.cuda.max_memory_reserved() / 2**30
-    peer = speech2text.twin(model, settings.dropout)
-    for layer in [*peer.model.encoder.layers, *peer.model.decoder.layers] if compile_peer else []:
+    learner = Learner(copy.deepcopy(model), settings, "bf16", 1, merges=True)
+    start_up = seconds(lambda: list(map(learner.learn, steps)))
+    rates = race({"tolmach": (lambda: list(map(learner.learn, steps)), frames_in(steps))})["tolmach"]
+    each_frame = sum(operations(model, batch) for step in steps for batch in step) / frames_in(steps)
+    teraflops, memory = statistics.median(rates) * each_frame / 1e12, torch.cuda.max_memory_reserved() / 2**30
+    return {"rates": {"tolmach": rates}, "teraflops": teraflops, "start_up_seconds": start_up, "gigabytes": memory}
+
+
+def peer_training(preset: str, model: Model, bucket_frames: int, compiled: bool = False) -> dict[str, list[float]]:
+    torch.compiler.reset()
+    release_memory()
+    peer, steps = speech2text.twin(model, PRESETS[preset].st.dropout), steps_of(bucket_frames)[: STEPS // 2]
+    for layer in [*peer.model.encoder.layers, *peer.model.decoder.layers] * compiled:
         layer.compile(dynamic=True)
     trainer = speech2text.Trainer(peer, bf16=True)
-
-    def runner(learn: Callable[[Any], Any], given: Sequence[Any]) -> Callable[[], Any]:
-        return lambda: [learn(step) for step in given]
-
-    runners = {"tolmach": (runner(learner.learn, steps), frames_in(steps))}
-    for bucket in (40_000, 160_000):  # in larger passes the peer waits less for Python
-        given = [[speech2text.ready(batch, pinned=True) for batch in step] for step in steps_of(bucket)]
-        runners[f"peer, passes of {bucket}"] = (runner(trainer.learn, given), frames_in(steps_of(bucket)))
-    rates = race(runners)
-    each_frame = sum(operations(model, batch) for step in steps for batch in step) / frames_in(steps)
-    teraflops = statistics.median(rates["tolmach"]) * each_frame / 1e12
-    return {"rates": rates, "teraflops": teraflops, "start_up_seconds": start_up, "gigabytes": memory}
+    given = [[speech2text.ready(batch, pinned=True) for batch in step] for step in steps]
+    name = f"peer, passes of {bucket_frames // 1000}k" + ", compiled" * compiled
+    return race({name: (lambda: list(map(trainer.learn, given)), frames_in(steps))})
 
 
 def decoding(model: Model) -> dict[str, Any]:
     """Random weights seldom end a sentence, so both sides search up to the same limit."""
+    release_memory()
     vocabulary = Vocabulary.learn([chr(0x4E00 + number) for number in range(TOKENS - 6)], ["zh"], Subwords())
     card = ModelCard(model.shape, ["zh"], 16_000, tokens_per_frame=0, extra_tokens=DECODED_TOKENS)
     with tempfile.TemporaryDirectory() as folder:
@@ -158,9 +164,9 @@ def decoding(model: Model) -> dict[str, Any]:
     if ours(clips)[::128] != ours(clips[::128], cpu):
         raise SystemExit("the GPU's text is not the CPU's")
     peers = {"fp32": speech2text.twin(model), "bf16": speech2text.twin(model).bfloat16()}
-    runners = {"tolmach": (functools.partial(ours, clips), len(clips))}
+    runners = {"tolmach": (lambda: ours(clips), len(clips))}
     runners |= {f"peer, {name}": (theirs(peer, len(clips)), len(clips)) for name, peer in peers.items()}
-    alone = {"tolmach": (functools.partial(ours, clips[:1]), 1)}
+    alone = {"tolmach": (lambda: ours(clips[:1]), 1)}
     alone |= {f"peer, {name}": (theirs(peer, 1, 1), 1) for name, peer in peers.items()}
     return {"batches": race(runners), "one_clip": race(alone)}
 
@@ -168,7 +174,7 @@ def decoding(model: Model) -> dict[str, Any]:
 def show(what: str, rates: dict[str, list[float]]) -> None:
     for name, values in rates.items():
         median, ratio = statistics.median(values), statistics.median(rates["tolmach"]) / statistics.median(values)
-        print(f"{what}  {name:24} {median:12,.1f} ({min(values):,.1f} to {max(values):,.1f})  {ratio:.2f}x", flush=True)
+        print(f"{what}  {name:32} {median:12,.1f} ({min(values):,.1f} to {max(values):,.1f})  {ratio:.2f}x", flush=True)
 
 
 def main() -> None:
@@ -191,7 +197,10 @@ def main() -> None:
             model = Model(PRESETS[preset].model, TOKENS)
         errors = check(preset, model)
         print(f"{preset}: relative errors", *(f"{name} {error:.1e}" for name, error in errors.items()))
-        trained = training(preset, model, flags.compile_peer)
+        trained = training(preset, model)
+        largest = 160_000 if preset == "l" else 320_000  # in larger passes the peer waits less for Python
+        for options in [(40_000, False), (largest, False), (largest, True)][: 2 + flags.compile_peer]:
+            trained["rates"] |= peer_training(preset, model, *options)
         show(f"{preset}: training, frames/s", trained["rates"])
         share, start_up, memory = trained["teraflops"] / flags.peak, trained["start_up_seconds"], trained["gigabytes"]
         print(f"{preset}: {share:.1%} of peak, {memory:.1f} GB, {start_up:.0f} s for the first {STEPS} steps")

@@ -203,8 +203,8 @@ class Config(Run):
     """A direction with n rows is drawn in proportion to n^(1/T); 1 is the natural mix."""
     precision: Precision = "auto"
     """Arithmetic in training: auto is bf16 where the hardware gains from it, else fp32."""
-    pass_frames: int = 50_000
-    """Most padded frames in one forward pass. Lower it to save memory: a step's rows stay the same."""
+    pass_frames: int | None = None
+    """Most frames in one forward pass. Default: 50,000, or what a GPU holds. A step's rows stay the same."""
     model: Architecture = Architecture()
     vocab: Subwords = Subwords()
     augment: Augment = Augment()

@@ -16,6 +16,8 @@ from tolmach.core.tokens import EOS, PAD
 from tolmach.features import Clips
 from tolmach.vocab import Vocabulary
 
+_USUAL_PASS_FRAMES = 50_000
+
 
 @dataclass(frozen=True)
 class Loader:
@@ -29,7 +31,7 @@ class Loader:
     ctc_vocabulary: Vocabulary | None
     policy: Augment
     seed: int
-    pass_frames: int
+    pass_frames: int | None
 
     def batches(self, step: int, rank: int = 0, workers: int = 1) -> list[Batch]:
         return self._batches(deal(self.plan.buckets(step), rank, workers), step)
@@ -44,7 +46,8 @@ class Loader:
 
     def _batches(self, parts: list[Rows], step: int) -> list[Batch]:
         lengths = self.rows["length"].to_numpy()
-        return [self._batch(rows, step) for part in parts for rows in passes(part, lengths, self.pass_frames)]
+        most = self.pass_frames or _USUAL_PASS_FRAMES
+        return [self._batch(rows, step) for part in parts for rows in passes(part, lengths, most)]
 
     def _inputs(self, rows: Rows, chosen: dict[str, Any], step: int) -> list[NDArray[Any]]:
         if self.clips is None:

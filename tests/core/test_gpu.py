@@ -12,6 +12,8 @@ from samples import SHAPE, batch_of, examples, small_model
 from tolmach import load
 from tolmach.config import Search, Training
 from tolmach.core.loop import Learner
+from tolmach.core.search import Request, beam_search
+from tolmach.core.tokens import EOS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -34,6 +36,18 @@ def test_search_gives_the_cpus_text(untrained):
     found = (load(untrained, device).decode(features, languages, Search()) for device in ("cuda", "cpu"))
     gpu, cpu = ([translation.text for clip in clips for translation in clip] for clips in found)
     assert gpu == cpu
+
+
+def test_a_recorded_search_gives_the_cpus_hypotheses_as_it_grows_and_its_clips_finish():
+    clips = [3 * clip for clip, _ in examples(range(1, 200, 2), [0] * 100)]
+    requests, found = [Request(row, [EOS, 4], 2 + row * 37 % 100) for row in range(100)], []
+    for device in ("cuda", "cpu"):
+        models = [
+            small_model(tokens=300, shape=replace(SHAPE, width=n)).to(device).requires_grad_(False) for n in (16, 32)
+        ]
+        found.append(beam_search([(model.decoder, model.hear(clips)) for model in models], requests, Search()))
+    assert max(len(hypothesis.tokens) for hypothesis in found[1]) > 70
+    assert [hypothesis.tokens for hypothesis in found[0]] == [hypothesis.tokens for hypothesis in found[1]]
 
 
 WIDE = replace(SHAPE, width=64, feed_forward=128, local_kernel=0)
@@ -62,7 +76,7 @@ def test_replayed_passes_give_the_cpus_gradient_frozen_or_not(kind):
     shape = replace(WIDE, convolutions=0) if kind == "text" else WIDE
     settings = replace(STILL, freeze_encoder=4, steps=LONG if kind == "compiled" else 8)
     cpu = Learner(small_model(shape=shape), settings, "fp32", seed=1)
-    gpu = Learner(small_model(shape=shape).cuda(), settings, "bf16", seed=1)
+    gpu = Learner(small_model(shape=shape).cuda(), settings, "bf16", seed=1, merges=kind == "speech")
     for step in range(8):
         batches = batches_of(step, kind == "text")
         ours, theirs = (learner.learn(batches)["loss"].item() for learner in (gpu, cpu))

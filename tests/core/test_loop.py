@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from samples import batch_of, examples, logits_of, small_model
 from tolmach.config import Training
-from tolmach.core.batch import pack
+from tolmach.core.batch import merged, pack
 from tolmach.core.loop import Learner, learning_rate
 from tolmach.core.loss import losses
 from tolmach.core.muon import orthogonalise
@@ -32,6 +32,14 @@ def test_the_gradient_is_that_of_the_mean_over_tokens_however_the_batch_is_cut()
     measures = learner.learn([batch_of(UNEVEN[:2]), batch_of(UNEVEN[2:])])
     torch.testing.assert_close(measures["loss"], mean.detach())
     torch.testing.assert_close(gradient(learner.model), gradient(reference), atol=1e-6, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("memory", "count"), [(1, 3), (1e9, 1)])
+def test_merged_batches_hold_the_same_rows(memory, count):
+    learner, apart = Learner(small_model(), PLAIN, "fp32", seed=1), [batch_of([pair]) for pair in UNEVEN]
+    joined = merged(learner.model, apart, memory)
+    assert len(joined) == count
+    torch.testing.assert_close(learner.measure(joined), learner.measure(apart))
 
 
 def test_the_gradient_is_clipped_after_it_is_divided():

@@ -50,8 +50,15 @@ class Attention(nn.Module):
     def project(self, x: Tensor, *parts: nn.Linear) -> Tensor:
         """Several projections in one product: (positions, parts, heads, head size)."""
         biases = [x.new_zeros(x.shape[1]) if part.bias is None else part.bias for part in parts]
-        joined = F.linear(x, torch.cat([part.weight for part in parts]), torch.cat(biases))
+        weights: list[Tensor] = [part.weight for part in parts]
+        joined = F.linear(x, torch.cat(weights), torch.cat(biases))
         return joined.unflatten(1, (len(parts), self.heads, -1))
+
+    def parts(self, x: Tensor, source: Tensor | None) -> list[Tensor]:
+        """The queries of `x` and the keys and values of `source`; or, without that, all three of `x` in one tensor."""
+        if source is None:
+            return [self.project(x, self.query, self.key, self.value)]
+        return [self.query(x).unflatten(1, (1, self.heads, -1)), self.project(source, self.key, self.value)]
 
     def forward(self, x: Tensor, scope: Scope, rate: float) -> Tensor:
         return self.out(scope.mix(self, self.norm(x), rate))
@@ -64,22 +71,9 @@ class Packed(NamedTuple):
     keys: Layout
     source: Tensor | None
     causal: bool
-    flash: bool  # the kernel that needs no padding can be used
 
     def mix(self, layer: Attention, x: Tensor, rate: float) -> Tensor:
-        if self.source is None:
-            parts = [(layer.project(x, layer.query, layer.key, layer.value), self.queries)]
-        else:
-            own = layer.query(x).unflatten(1, (1, layer.heads, -1))
-            parts = [(own, self.queries), (layer.project(self.source, layer.key, layer.value), self.keys)]
-        if self.flash:
-            queries, keys, values = [part for joined, _ in parts for part in joined.unbind(1)]
-            bounds = (self.queries.starts, self.keys.starts, self.queries.longest, self.keys.longest)
-            # torch's public wrapper of this kernel, varlen_attn, has no dropout.
-            found = torch.ops.aten._flash_attention_forward(queries, keys, values, *bounds, rate, self.causal, False)
-            return found[0].flatten(1)
-        queries, keys, values = [
-            part.transpose(1, 2) for joined, rows in parts for part in rows.spread(joined).unbind(2)
-        ]
+        spread = map(Layout.spread, (self.queries, self.keys), layer.parts(x, self.source))
+        queries, keys, values = [part.transpose(1, 2) for joined in spread for part in joined.unbind(2)]
         bias = None if self.causal else hiding(self.keys.real()[:, None, None], queries.dtype)
         return self.queries.gather(attend(queries, keys, values, bias, rate).transpose(1, 2)).flatten(1)

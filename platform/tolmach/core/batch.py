@@ -1,5 +1,6 @@
 """A batch as the loader makes it, and as the model reads it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ from torch import Tensor
 
 from tolmach.core.layout import Extent
 from tolmach.core.model import Model
+from tolmach.core.sampler import stack
 from tolmach.core.tokens import PAD
 
-_SHORTEST = 128  # FlashAttention's tile: a smaller bound on a row's length saves nothing
+_SHORTEST = 256  # a closer bound on the rows' lengths would only add shapes
+_FILLERS = 8  # rows that share the spare positions; any further rows are empty
 
 
 class Batch(NamedTuple):
@@ -47,13 +50,33 @@ def pack(model: Model, batch: Batch, regular: bool = False) -> Pass:
     frames, states, lengths = batch.frames, model.states_for(batch.frames), given.sum(1)
     speech, text = Extent.of(states), Extent.of(lengths)
     if regular:
-        rows = _round_up(len(frames) + 4, 1)
+        rows = _round_up(len(frames) + _FILLERS, 1)
         frames = np.pad(frames, (0, rows - len(frames)))
-        (states, speech), (lengths, text) = _filled(states, rows, 6), _filled(lengths, rows, 4)
+        (states, speech), (lengths, text) = _filled(states, rows, 6), _filled(lengths, rows, 5)
     spare = (0, text.positions - given.sum())
     texts = (np.pad(part[given], spare, constant_values=PAD) for part in (batch.tokens[:, :-1], targets))
     arrays = (batch.features, frames, states, lengths, *texts, batch.transcripts)
     return Pass(Tensors(*map(torch.from_numpy, arrays)), speech, text)
+
+
+def merged(model: Model, batches: Sequence[Batch], memory: float) -> list[Batch]:
+    """Join batches into as few as need no more than `memory` bytes each in training, in bf16 and without padding."""
+    shape, tokens = model.shape, model.decoder.embedding.num_embeddings
+    inner = 4 * shape.feed_forward
+    state = shape.encoder_layers * (28 * shape.width + inner) + shape.decoder_layers * 6 * shape.width
+    state += 8 * shape.channels * 2**shape.convolutions
+    token = shape.decoder_layers * (44 * shape.width + inner) + 8 * tokens
+    needs = [state * model.states_for(b.frames).sum() + token * (b.tokens != PAD).sum() for b in batches]
+    if (most := int(memory // max(needs, default=memory))) < 2:
+        return list(batches)
+    count = -(-len(batches) // most)
+    return [_joined(batches[first::count]) for first in range(count)]
+
+
+def _joined(batches: Sequence[Batch]) -> Batch:
+    features, frames, *texts = zip(*batches, strict=True)
+    tokens, transcripts = (stack([row for rows in text for row in rows], PAD) for text in texts)
+    return Batch(np.concatenate(features), np.concatenate(frames), tokens, transcripts)
 
 
 def _round_up(number: int, bits: int) -> int:
@@ -63,7 +86,7 @@ def _round_up(number: int, bits: int) -> int:
 
 
 def _filled(lengths: NDArray[np.int64], rows: int, bits: int) -> tuple[NDArray[np.int64], Extent]:
-    used, added = int(lengths.sum()), rows - len(lengths)
-    positions = _round_up(used + added, bits)
-    lengths = np.concatenate([lengths, (positions - used + np.arange(added)) // added])
+    positions = _round_up(int(lengths.sum()) + _FILLERS, bits)
+    lengths = np.concatenate([lengths, (positions - lengths.sum() + np.arange(_FILLERS)) // _FILLERS])
+    lengths = np.pad(lengths, (0, rows - len(lengths)))
     return lengths, Extent(positions, _round_up(max(_SHORTEST, int(lengths.max())), 1))

@@ -4,16 +4,18 @@ Python needs longer to launch a pass's two thousand kernels than the GPU needs t
 """
 
 import collections
+import warnings
 from collections.abc import Callable, Hashable
 
 import torch
 
 from tolmach.core.batch import Pass, Tensors
+from tolmach.core.graphs import Recorder
 from tolmach.core.layers import Block, Halving
 from tolmach.core.loss import Criterion, surprise
 from tolmach.core.model import Model
 
-_PASSES_AHEAD = 16  # bounds the pinned memory that waits for the GPU
+_PASSES_AHEAD = 4  # bounds the pinned memory that waits for the GPU
 _MOST_GRAPHS = 400
 
 
@@ -22,6 +24,7 @@ def compile_parts(model: Model) -> Criterion:
     from torch.fx.experimental import _config
 
     _config.use_duck_shape = False  # or sizes that happen to be equal in the first pass would have to stay so
+    warnings.filterwarnings("ignore", r"\s*Online softmax is disabled")
     for part in model.modules():
         if isinstance(part, Block | Halving):
             part.compile(dynamic=True)
@@ -47,33 +50,38 @@ class Uploader:
 
 
 class Replayer:
-    """Calls `work` on regular passes. It is captured when a shape comes for the second time, and then replayed.
+    """Runs regular passes. A shape is recorded when it comes for the second time, and replayed from then on.
 
-    `work` must leave its results in tensors that never move. `scale` is the most inputs that a state is made of.
+    `scale` is the most inputs that a state is made of.
     """
 
-    def __init__(self, work: Callable[[Pass], None], scale: int) -> None:
-        self._work, self._scale = work, scale
-        self._pool = torch.cuda.graph_pool_handle()
-        self._seen: set[Hashable] = set()
+    def __init__(self, scale: int) -> None:
         self.graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Pass]] = {}
+        self._scale, self._recorder = scale, Recorder()
+        self._seen: set[Hashable] = set()
 
-    def __call__(self, rows: Pass) -> None:
+    def forget(self) -> None:
+        """Call this when other parameters are to learn: neither graphs nor compiled code notice that."""
+        self.graphs.clear()
+        self._seen.clear()
+        torch.compiler.reset()
+
+    def run(self, work: Callable[[Pass], None], rows: Pass) -> None:
+        """`work` is always the same, and leaves its results in tensors that never move."""
         shape = (len(rows.tensors.frames), rows.speech, rows.text)
         graph, fixed = self.graphs.get(shape) or (None, self._room_for(rows))
         for room, tensor in zip(fixed.tensors[:-1], rows.tensors, strict=False):  # all but the transcripts
             room[: len(tensor)].copy_(tensor)
         if not graph and shape in self._seen and len(self.graphs) < _MOST_GRAPHS:
-            graph = torch.cuda.CUDAGraph()
-            # Other threads, such as NCCL's watchdog, go on calling CUDA meanwhile.
-            with torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"):
-                self._work(fixed)
+            with self._recorder.recording() as graph:
+                work(fixed)
             self.graphs[shape] = graph, fixed
         self._seen.add(shape)
         if graph:
             graph.replay()
         else:
-            self._work(fixed)
+            with self._recorder.rehearsing():
+                work(fixed)
 
     def _room_for(self, rows: Pass) -> Pass:
         inputs, *others = rows.tensors

@@ -16,6 +16,7 @@ class Noise(NamedTuple):
 
 
 QUIET = Noise()
+MIXER = 0x2C1B3C6D  # odd, so that multiplying by it permutes the 32-bit integers
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
@@ -31,9 +32,13 @@ def dropout(x: Tensor, rate: float) -> Tensor:
 
 
 def hashed_mask(x: Tensor, rate: float) -> Tensor:
-    """Which values to keep, by a seeded hash of their places: a few integer operations inside a compiled kernel."""
-    first, second = torch.randint(2**31 - 1, (2,), device=x.device).int()
-    bits = (torch.arange(x.numel(), dtype=torch.int32, device=x.device).view(x.shape) ^ first) * 0x2C1B3C6D
-    bits = ((bits ^ ((bits >> 15) & 0x1FFFF)) + second) * 0x297A2D39
-    bits = (bits ^ ((bits >> 15) & 0x1FFFF)) * 0x7FEB352D
-    return bits >= int(rate * 2**32) - 2**31
+    """Which values of a matrix to keep, by a hash of two lots: one that its row draws, and one that its column does."""
+    return (lots((len(x), 1), x.device) ^ lots((x.shape[1],), x.device)) * MIXER >= threshold(rate)
+
+
+def lots(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    return torch.randint(-(2**31), 2**31 - 1, shape, dtype=torch.int32, device=device)
+
+
+def threshold(rate: float) -> int:
+    return int(rate * 2**32) - 2**31

@@ -1,7 +1,6 @@
 """The training step, the same on one worker and on many."""
 
 import math
-import shutil
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 
 from tolmach.config import Precision, Training
-from tolmach.core.batch import Batch, Pass, pack
+from tolmach.core.batch import Batch, Pass, merged, pack
 from tolmach.core.cuda import Replayer, Uploader, compile_parts
 from tolmach.core.dropout import QUIET, Noise
 from tolmach.core.gradients import Gradients, add_over_workers
@@ -19,6 +18,7 @@ from tolmach.core.muon import Muon
 
 _NARROWEST_FOR_BF16 = 256
 _FEWEST_FRAMES_TO_COMPILE = 10**9  # compiling takes about a minute
+_SHARE_OF_FREE_MEMORY = 0.55
 
 
 def learning_rate(settings: Training, step: int) -> float:
@@ -40,11 +40,6 @@ def _gains_from_bf16(model: Model) -> bool:
     return wide and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
-def _repays_compiling(settings: Training) -> bool:
-    """Triton builds its launchers with a C compiler."""
-    return settings.steps * settings.batch_frames >= _FEWEST_FRAMES_TO_COMPILE and bool(shutil.which("gcc"))
-
-
 def _optimisers(model: Model, settings: Training, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
     parts = [model.encoder, model.decoder.blocks] if settings.optimiser == "muon" else []
     hidden = [layer.weight for part in parts for layer in part.modules() if isinstance(layer, torch.nn.Linear)]
@@ -57,7 +52,10 @@ def _optimisers(model: Model, settings: Training, dtype: torch.dtype) -> list[to
 class Learner:
     """A model, its optimisers and the number of steps taken: all the state that training has."""
 
-    def __init__(self, model: Model, settings: Training, precision: Precision, seed: int, rank: int = 0) -> None:
+    def __init__(
+        self, model: Model, settings: Training, precision: Precision, seed: int, rank: int = 0, merges: bool = False
+    ) -> None:
+        """With `merges`, a GPU takes as many of a step's batches in one pass as its memory allows."""
         self.model, self.settings, self.step = model, settings, 0
         self.bf16 = _gains_from_bf16(model) if precision == "auto" else precision == "bf16"
         self.optimisers = _optimisers(model, settings, torch.bfloat16 if self.bf16 else torch.float32)
@@ -67,12 +65,15 @@ class Learner:
         self._seed = [seed, rank]
         self._upload = Uploader() if model.device.type == "cuda" else lambda rows: rows
         self._criterion: Criterion = surprise
-        self._frozen = False
+        self._frozen, self._memory = False, 0.0
         self.replayer: Replayer | None = None
-        if self.bf16 and has_flash(model.shape, model.device) and not model.ctc:  # CTC's loss waits for the host
-            self._start_replaying()
-            if _repays_compiling(settings):
+        if self.bf16 and has_flash(model.device) and not model.ctc:  # CTC's loss waits for the host
+            self.replayer = Replayer(2**model.shape.convolutions)
+            if settings.steps * settings.batch_frames >= _FEWEST_FRAMES_TO_COMPILE:
                 self._criterion = compile_parts(model)
+            if merges:
+                moments = 2 * sum(parameter.nbytes for parameter in model.parameters())
+                self._memory = _SHARE_OF_FREE_MEMORY * (torch.cuda.mem_get_info()[0] - moments)
 
     def learn(self, batches: Sequence[Batch]) -> dict[str, Tensor]:
         """Take a step on this worker's part of the global batch, which may be empty. Returns the step's measures."""
@@ -81,12 +82,15 @@ class Learner:
             self._frozen = not self._frozen
             model.encoder.requires_grad_(not self._frozen)
             if self.replayer:
-                self._start_replaying()
+                self.replayer.forget()
         self._gradients.clear()
         self._sums.zero_()
-        for number, batch in enumerate(batches):
+        for number, batch in enumerate(merged(model, batches, self._memory) if self._memory else batches):
             self._seed_dropout(number)
-            (self.replayer or self._add)(self._upload(pack(model, batch, regular=bool(self.replayer))))
+            if self.replayer:
+                self.replayer.run(self._add, self._upload(pack(model, batch, regular=True)))
+            else:
+                self._add(self._upload(pack(model, batch)))
         self._gradients.exchange()
         total = self._total()
         norm = self._gradients.norm() / total.tokens
@@ -108,9 +112,6 @@ class Learner:
                 self._add(self._upload(pack(self.model, batch)))
         total = self._total()
         return total.nll / total.tokens
-
-    def _start_replaying(self) -> None:
-        self.replayer = Replayer(self._add, 2**self.model.shape.convolutions)
 
     def _add(self, rows: Pass) -> None:
         """Add a pass's losses to the sums and, when learning, its gradients to the others."""

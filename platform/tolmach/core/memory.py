@@ -4,16 +4,22 @@ A clip's hypotheses stand in a row like positions. Every token that any of them 
 and a mask shows each hypothesis its own ancestors.
 """
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from tolmach.core.attention import Attention, attend, hiding
+from tolmach.core.graphs import Recording
 from tolmach.core.layers import sinusoids
-from tolmach.core.model import Decoder, Encoded
+from tolmach.core.model import Decoder, Encoded, has_flash
 
-_FIRST_ROOM = 128
+_FIRST_ROOM = 160
+_STEPS_UNRECORDED = 3  # the prompt, and one step of all hypotheses, which loads the kernels
+_FEW_CLIPS = 32  # fewer take a GPU no less time
 
 
 class _Seen(NamedTuple):
@@ -21,16 +27,33 @@ class _Seen(NamedTuple):
 
     store: Tensor  # (2, clips, heads, positions, head size)
     bias: Tensor  # (clips, 1, hypotheses or 1, positions)
-    writes: bool  # the last positions are this step's, and still empty
+    slots: Tensor | None  # the positions that this step's keys and values are written to
 
     def mix(self, layer: Attention, x: Tensor, rate: float) -> Tensor:
-        keys, values = self.store.unbind()
+        keys, values = self.store[:, :, :, : self.bias.shape[3]].unbind()
         shape = (len(keys), -1, layer.heads, keys.shape[3])
-        queries = layer.query(x).view(shape).transpose(1, 2)
-        if self.writes:
+        if self.slots is not None:
             for room, part in ((keys, layer.key), (values, layer.value)):
-                room[:, :, -queries.shape[2] :] = part(x).view(shape).transpose(1, 2)
-        return attend(queries, keys, values, self.bias).transpose(1, 2).reshape(x.shape)
+                room.index_copy_(2, self.slots, part(x).view(shape).transpose(1, 2))
+        queries = layer.query(x).view(shape)
+        if has_flash(x.device) and queries.dtype == torch.float32:
+            from tolmach.core.flash import recall
+
+            return recall(queries, keys, values, self.bias).view(x.shape)
+        return attend(queries.transpose(1, 2), keys, values, self.bias).transpose(1, 2).reshape(x.shape)
+
+
+def _predict(
+    decoder: Decoder,
+    said: list[Tensor],
+    heard: list[_Seen],
+    tokens: Tensor,
+    signal: Tensor,
+    slots: Tensor,
+    bias: Tensor,
+) -> Tensor:
+    scopes = zip((_Seen(store, bias, slots) for store in said), heard, strict=True)
+    return decoder.predict(tokens.flatten(), signal, scopes).view(*tokens.shape, -1)
 
 
 class Memory:
@@ -47,7 +70,8 @@ class Memory:
         projected = (cross.project(states, cross.key, cross.value).unflatten(0, slots.shape) for cross in crosses)
         self._heard = [both.permute(2, 0, 3, 1, 4).index_select(1, rows) for both in projected]
         self._audible = hiding(real[rows, None, None], self._heard[0].dtype)
-        self._said = [both.new_empty(*both.shape[:3], _FIRST_ROOM, both.shape[4]) for both in self._heard]
+        self._said = [both.new_zeros(*both.shape[:3], _FIRST_ROOM, both.shape[4]) for both in self._heard]
+        self._recording: Recording | None = None
         self._ancestors = real.new_empty(len(clips), 1, 0)  # (clips, hypotheses, positions)
 
     def next(self, tokens: Tensor) -> Tensor:
@@ -55,18 +79,31 @@ class Memory:
         clips, hypotheses = tokens.shape
         itself = torch.eye(hypotheses, dtype=torch.bool, device=tokens.device).expand(clips, -1, -1)
         self._ancestors = torch.cat([self._ancestors, itself], 2)
-        if (stop := self._ancestors.shape[2]) > self._said[0].shape[3]:
+        stop, room = self._ancestors.shape[2], self._said[0].shape[3]
+        if stop > room:
+            self._recording, more = None, max(room, -(-hypotheses // _FIRST_ROOM) * _FIRST_ROOM)
             for number, said in enumerate(self._said):
-                self._said[number] = said.new_empty(*said.shape[:3], stop * 3 // 2, said.shape[4])
-                self._said[number][:, :, :, : said.shape[3]] = said
-        bias = hiding(self._ancestors[:, None], self._audible.dtype)
-        scopes = [
-            (_Seen(said[:, :, :, :stop], bias, True), _Seen(heard, self._audible, False))
-            for said, heard in zip(self._said, self._heard, strict=True)
-        ]
-        logits = self._decoder.predict(tokens.flatten(), self._signals[self._position], scopes)
+                self._said[number] = F.pad(said, (0, 0, 0, more))
+            room += more
+        replays = tokens.is_cuda and self._position >= _STEPS_UNRECORDED
+        bias = hiding(F.pad(self._ancestors[:, None], (0, (room - stop) * replays)), self._audible.dtype)
+        inputs = (
+            tokens,
+            self._signals[self._position],
+            torch.arange(stop - hypotheses, stop, device=bias.device),
+            bias,
+        )
         self._position += 1
-        return logits.float().log_softmax(1).view(clips, hypotheses, -1)
+        step: Callable[..., Tensor] = functools.partial(
+            _predict, self._decoder, self._said, [_Seen(heard, self._audible, None) for heard in self._heard]
+        )
+        if replays:
+            # A recording goes on computing for clips that have finished, until they are half of all.
+            recorded = self._recording.inputs[0].shape if self._recording else (0, 0)
+            if not self._recording or recorded[1] != hypotheses or 2 * clips <= recorded[0] > _FEW_CLIPS:
+                self._recording = Recording(step, inputs)
+            step = self._recording
+        return step(*inputs).float().log_softmax(2)
 
     def follow(self, parents: Tensor) -> None:
         """Go on with the hypotheses `parents` (clips, hypotheses)."""

@@ -1,7 +1,10 @@
 """The Transformer, which reads speech or text."""
 
+import functools
+import importlib.util
 import itertools
 import math
+import shutil
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -26,15 +29,20 @@ class Encoded(NamedTuple):
     layout: Layout
 
 
-def has_flash(shape: Architecture, device: torch.device) -> bool:
-    """Whether FlashAttention serves this model here, in bf16."""
-    fits = shape.width // shape.heads in range(8, 129, 8)
-    return fits and device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+@functools.cache
+def has_flash(device: torch.device) -> bool:
+    """Whether Tolmach's own kernels run here. Triton builds its launchers with a C compiler."""
+    modern = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return bool(modern and importlib.util.find_spec("triton") and shutil.which("gcc"))
 
 
-def _packed(shape: Architecture, rows: Layout, speech: Encoded | None = None, causal: bool = False) -> Packed:
-    flash = torch.is_autocast_enabled("cuda") and has_flash(shape, rows.row.device)
-    return Packed(rows, speech.layout if speech else rows, speech.states if speech else None, causal, flash)
+def _packed(rows: Layout, speech: Encoded | None = None, causal: bool = False) -> Scope:
+    keys, source = (speech.layout, speech.states) if speech else (rows, None)
+    if torch.is_autocast_enabled("cuda") and has_flash(rows.row.device):
+        from tolmach.core.flash import Tiled
+
+        return Tiled.of(rows, keys, source, causal)
+    return Packed(rows, keys, source, causal)
 
 
 def _signals(layout: Layout, width: int) -> Tensor:
@@ -60,9 +68,9 @@ class Encoder(nn.Module):
             scale = 2 ** (len(self.halvings) - number)
             x = halving(x, Halving.windows(layout, scale, starts, frames))
             starts, frames = layout.starts * scale, (frames + 1) // 2
-        x, own = _positioned(x, _signals(layout, self.shape.width), noise), _packed(self.shape, layout)
+        x, own = _positioned(x, _signals(layout, self.shape.width), noise), _packed(layout)
         for block in self.blocks:
-            x = block(x, noise, own, layout=layout)
+            x = block(x, noise, own, layout=layout if block.local else None)
         return Encoded(self.norm(x), layout)
 
 
@@ -82,7 +90,7 @@ class Decoder(nn.Module):
 
     def forward(self, tokens: Tensor, layout: Layout, speech: Encoded | None, noise: Noise = QUIET) -> Tensor:
         """Logits (positions, vocabulary) of each next token of whole rows. Without `speech` it is a language model."""
-        scopes = (_packed(self.shape, layout, causal=True), speech and _packed(self.shape, layout, speech))
+        scopes = (_packed(layout, causal=True), speech and _packed(layout, speech))
         return self.predict(tokens, _signals(layout, self.shape.width), itertools.repeat(scopes), noise)
 
     def predict(

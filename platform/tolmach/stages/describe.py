@@ -15,7 +15,7 @@ from tolmach.errors import InputError
 from tolmach.workers.fit import MODEL_FOLDER
 
 UNCHANGED = Augment(frequency_masks=0, time_masks=0)
-_ARITHMETIC = 1  # raise it with any change that makes the same settings give other weights
+_ARITHMETIC = 1  # raise it when the same settings give other weights, by more than rounding and dropout's draws
 
 
 @dataclass(frozen=True)

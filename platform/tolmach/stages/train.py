@@ -88,6 +88,7 @@ def _fit(job: Job[Config], corpus: Corpus, stage: Stage, forecast: _Forecast, fo
         encoder=stage.encoder.model if stage.encoder else None,
         takes_ctc=_takes_ctc(stage),
         dev=loader(stage.dev, UNCHANGED) if stage.dev.tasks else None,
+        merges=job.config.pass_frames is None,
     )
     dev_loss = ""
 

@@ -40,6 +40,7 @@ class Fit:
     encoder: Path | None = None  # a model whose encoder this one starts from
     takes_ctc: bool = False  # from that model too
     dev: Loader | None = None
+    merges: bool = False  # a GPU may join a step's batches into larger passes
 
     def __call__(self, seat: Seat, steps: Iterable[Sequence[Batch]]) -> None:
         """Learn from this worker's batches for each step from `start` on.
@@ -78,7 +79,7 @@ class Fit:
                 name: weights for name, weights in load_weights(self.encoder).items() if name.startswith(taken)
             }
             model.load_state_dict({name: pretrained.get(name, own) for name, own in model.state_dict().items()})
-        learner = Learner(model.to(seat.device), self.settings, self.precision, self.seed, seat.rank)
+        learner = Learner(model.to(seat.device), self.settings, self.precision, self.seed, seat.rank, self.merges)
         if self.start:
             checkpoint.restore(learner, checkpoint.path_of(self.folder, self.start))
         return learner

@@ -108,7 +108,7 @@ class Translator:
         if (device := self.models[0].device).type != "cuda":
             return _FRAME_BEAMS_ON_CPU
         token_bytes = sum(2 * 4 * model.shape.decoder_layers * model.shape.width for model in self.models)
-        tokens = self.card.token_limit(_SHORTEST_COUNTED) / _SHORTEST_COUNTED * 3 / 2  # for each frame, with spare room
+        tokens = self.card.token_limit(_SHORTEST_COUNTED) / _SHORTEST_COUNTED * 2  # for each frame, with spare room
         return min(_FRAME_BEAMS_ON_GPU, int(torch.cuda.mem_get_info(device)[1] / 2 / token_bytes / tokens))
 
     def _prompt(self, language: str) -> list[int]:
