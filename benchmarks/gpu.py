@@ -132,15 +132,12 @@ def training(preset: str, model: Model) -> dict[str, Any]:
     return {"rates": {"tolmach": rates}, "teraflops": teraflops, "start_up_seconds": start_up, "gigabytes": memory}
 
 
-def peer_training(preset: str, model: Model, bucket_frames: int, compiled: bool = False) -> dict[str, list[float]]:
-    torch.compiler.reset()
+def peer_training(preset: str, model: Model, bucket_frames: int) -> dict[str, list[float]]:
     release_memory()
     peer, steps = speech2text.twin(model, PRESETS[preset].st.dropout), steps_of(bucket_frames)[: STEPS // 2]
-    for layer in [*peer.model.encoder.layers, *peer.model.decoder.layers] * compiled:
-        layer.compile(dynamic=True)
     trainer = speech2text.Trainer(peer, bf16=True)
     given = [[speech2text.ready(batch, pinned=True) for batch in step] for step in steps]
-    name = f"peer, passes of {bucket_frames // 1000}k" + ", compiled" * compiled
+    name = f"peer, passes of {bucket_frames // 1000}k"
     return race({name: (lambda: list(map(trainer.learn, given)), frames_in(steps))})
 
 
@@ -181,7 +178,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--presets", nargs="+", default=["s", "m", "l"], choices=["s", "m", "l"])
     parser.add_argument("--peak", type=float, default=989, help="the GPU's dense bf16 TFLOP/s (default: an H100 SXM's)")
-    parser.add_argument("--compile-peer", action="store_true", help="compile the peer's layers too: minutes longer")
     parser.add_argument("--out", type=Path, default=Path("runs/gpu.json"))
     flags = parser.parse_args()
     if not torch.cuda.is_available():
@@ -190,6 +186,7 @@ def main() -> None:
     versions = f"torch {torch.__version__}, Transformers {transformers.__version__}"
     results: dict[str, Any] = {"machine": f"{torch.cuda.get_device_name()}, {versions}"}
     print(results["machine"])
+    began = time.perf_counter()
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     for preset in flags.presets:
         torch.manual_seed(0)
@@ -199,8 +196,8 @@ def main() -> None:
         print(f"{preset}: relative errors", *(f"{name} {error:.1e}" for name, error in errors.items()))
         trained = training(preset, model)
         largest = 160_000 if preset == "l" else 320_000  # in larger passes the peer waits less for Python
-        for options in [(40_000, False), (largest, False), (largest, True)][: 2 + flags.compile_peer]:
-            trained["rates"] |= peer_training(preset, model, *options)
+        for bucket_frames in (40_000, largest):
+            trained["rates"] |= peer_training(preset, model, bucket_frames)
         show(f"{preset}: training, frames/s", trained["rates"])
         share, start_up, memory = trained["teraflops"] / flags.peak, trained["start_up_seconds"], trained["gigabytes"]
         print(f"{preset}: {share:.1%} of peak, {memory:.1f} GB, {start_up:.0f} s for the first {STEPS} steps")
@@ -209,6 +206,7 @@ def main() -> None:
             show(f"{preset}: beam 5, {name}, clips/s", rates)
         results[preset] = {"errors": errors, "training": trained, "decoding": decoded}
         flags.out.write_text(json.dumps(results, indent=1) + "\n")
+    print(f"{time.perf_counter() - began:.0f} s in all")
 
 
 if __name__ == "__main__":

@@ -96,6 +96,9 @@ def test_dropout_follows_the_step_whether_a_pass_is_replayed_or_not(steps):
         found.append(gradient(learner))
     assert max(distance(replayed, found[0]) for replayed in found[1:3]) < 0.02
     assert distance(found[3], found[0]) > 0.1
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for count in (7, 30):
+            learner.learn([batch_of(examples([100] * count, [9] * count))])
 
 
 def test_a_replayed_step_never_waits_for_the_gpu():

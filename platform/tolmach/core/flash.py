@@ -54,7 +54,7 @@ def _split(parts: list[Tensor]) -> list[Tensor]:
 
 
 def _outputs(parts: list[Tensor], *_: Any) -> tuple[Tensor, Tensor]:
-    total, (heads, size) = len(parts[0]), parts[0].shape[2:]
+    total, _one, heads, size = parts[0].shape  # `len` would fix the size, and every new one be compiled anew
     return parts[0].new_empty(total, heads, size), parts[0].new_empty(heads, total, dtype=torch.float32)
 
 

@@ -55,7 +55,10 @@ class Local(nn.Module):
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         x = layout.spread(F.glu(self.gate(self.norm(x))))
         taps = self.taps.T[:, None, None]  # (width, 1, 1, kernel)
-        x = F.conv2d(x.transpose(1, 2)[:, :, None], taps, padding=(0, len(self.taps) // 2), groups=x.shape[2])
+        x = x.transpose(1, 2)[:, :, None]
+        if x.is_cuda:  # with channels last, cuDNN would be chosen, which makes a plan for each new shape
+            x, taps = x.contiguous(), taps.contiguous()
+        x = F.conv2d(x, taps, padding=(0, len(self.taps) // 2), groups=len(taps))
         return self.out(F.silu(layout.gather(x[:, :, 0].transpose(1, 2))))
 
 

@@ -28,7 +28,7 @@ Audio = str | os.PathLike[str] | NDArray[Any] | torch.Tensor
 
 MAX_SENTENCE_CHARACTERS = 2000
 _SHORTEST_COUNTED = 150  # frames: below this, the logits and not the input take the memory
-_FRAME_BEAMS_ON_CPU, _FRAME_BEAMS_ON_GPU = 100_000, 2_500_000
+_FRAME_BEAMS_ON_CPU, _FRAME_BEAMS_ON_GPU = 100_000, 5_000_000
 
 
 class Translation(NamedTuple):
