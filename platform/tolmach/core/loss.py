@@ -40,13 +40,15 @@ def losses(model: Model, rows: Pass, smoothing: float, noise: Noise = QUIET, cri
     spread = smoothing / (logits.shape[1] - 1)
     ctc = torch.zeros_like(nll)
     if model.ctc:
-        ctc = F.ctc_loss(
+        spelt = (transcripts != PAD).sum(1)
+        each = F.ctc_loss(
             speech.layout.spread(model.ctc(speech.states).float().log_softmax(1)).transpose(0, 1),
             transcripts,
             states,
-            (transcripts != PAD).sum(1),
+            spelt,
             blank=BLANK,
-            reduction="sum",
+            reduction="none",
             zero_infinity=True,  # a transcript with more tokens than its clip has states teaches nothing
         )
+        ctc = (each * (spelt > 0)).sum()  # nor does a clip without one
     return Losses((1 - smoothing - spread) * nll + spread * everything, nll, ctc, (targets != PAD).sum())

@@ -88,13 +88,13 @@ class Decoder(nn.Module):
         if self.output:
             nn.init.normal_(self.output.weight, std=shape.width**-0.5)
 
-    def forward(self, tokens: Tensor, layout: Layout, speech: Encoded | None, noise: Noise = QUIET) -> Tensor:
-        """Logits (positions, vocabulary) of each next token of whole rows. Without `speech` it is a language model."""
-        scopes = (_packed(layout, causal=True), speech and _packed(layout, speech))
+    def forward(self, tokens: Tensor, layout: Layout, speech: Encoded, noise: Noise = QUIET) -> Tensor:
+        """Logits (positions, vocabulary) of each next token of whole rows."""
+        scopes = (_packed(layout, causal=True), _packed(layout, speech))
         return self.predict(tokens, _signals(layout, self.shape.width), itertools.repeat(scopes), noise)
 
     def predict(
-        self, tokens: Tensor, signals: Tensor, scopes: Iterable[tuple[Scope, Scope | None]], noise: Noise = QUIET
+        self, tokens: Tensor, signals: Tensor, scopes: Iterable[tuple[Scope, Scope]], noise: Noise = QUIET
     ) -> Tensor:
         """The same, given the tokens' sinusoids and what each block sees of the text and of the speech."""
         x = _positioned(self.embedding(tokens), signals, noise)
