@@ -23,9 +23,8 @@ import speech2text
 import torch
 import transformers
 
-from tolmach.config import Search, Subwords
+from tolmach.config import MELS, Search, Subwords
 from tolmach.core.batch import Batch
-from tolmach.core.fbank import MELS
 from tolmach.core.loop import Learner
 from tolmach.core.model import Model
 from tolmach.core.sampler import Plan, passes, stack

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test may ask a cloud for credentials
+
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -89,14 +89,14 @@ def write_corpus(root, train=24, held_out=4, directions=None):
 def extract(root, cache, stored=True):
     """A corpus's manifest and clips, without Ray."""
     manifest = read_corpus(root)
-    every = list(shards(cache, manifest.root, manifest.utterances["clip"].to_pylist(), stored))
+    every = list(shards(cache, manifest.utterances, stored))
     for shard in every:
         shard.write()
-    return manifest, Clips(every, manifest.utterances["clip"])
+    return manifest, Clips(every, manifest.utterances)
 
 
 def loader_of(manifest, clips, pass_frames=10_000):
-    data = select_speech(manifest, clips, manifest.tasks("st"), "train", transcripts=False)
+    data = select_speech(manifest, clips.table, manifest.tasks("st"), "train", transcripts=False)
     vocabulary = Vocabulary.learn(data.rows["text"].to_pylist(), WORDS, Subwords())
     task, frames = data.rows["task"].to_numpy(), data.rows["length"].to_numpy()
     plan = Plan(task, frames, temperature=2, batch_frames=900, bucket_frames=300, seed=1)

@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 import soundfile
 
@@ -66,6 +67,10 @@ def test_a_changed_clip_is_extracted_again(corpus, tmp_path):
 
 def test_removing_a_clip_changes_one_shard(tmp_path):
     names = [f"{number}.mp3" for number in range(5000)]
-    before, after = ({s.folder for s in shards(tmp_path, tmp_path, clips, True)} for clips in (names, names[1:]))
+
+    def table(clips):
+        return pa.table({"clip": clips, "file": clips, "part": [""] * len(clips)})
+
+    before, after = ({s.folder for s in shards(tmp_path, table(clips), True)} for clips in (names, names[1:]))
     assert len(before) > 5
     assert len(after - before) == 1

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, Literal, TypeVar
 
+MELS = 80  # filter banks in a frame
+
 Preset = Literal["tiny", "s", "m", "l"]
 Precision = Literal["auto", "bf16", "fp32"]
 
@@ -63,6 +65,9 @@ class Augment:
     """Largest change of tempo, as a share."""
     warp: float = 0.0
     """Largest shift along the mel axis, in bins: it imitates other voices."""
+
+
+UNCHANGED = Augment(frequency_masks=0, time_masks=0)
 
 
 @dataclass(frozen=True)
@@ -161,8 +166,12 @@ class Search:
 class Run:
     """What training and evaluating have in common."""
 
-    corpus: str | None = None
-    """A folder in CoVoST 2's released layout. Default: the built-in synthetic demo."""
+    corpus: tuple[str, ...] = ()
+    """One or more folders or tables: local, s3:// or hf://. Default: the built-in synthetic demo."""
+    exclude: tuple[str, ...] = ()
+    """Lists from `tolmach corpus check`, whose marked rows are not trained on."""
+    max_loss: float = 0.05
+    """The largest share of a table whose clips may be missing."""
     out: str | None = None
     """Folder for this run's results. Default: runs/<system>."""
     cache: str = "runs/cache"
@@ -224,7 +233,7 @@ class PaperConfig(Config):
 
 
 # Where and how a job runs. None of these changes its result, so it may resume with other values.
-PRACTICAL = frozenset({"out", "cache", "workers", "features", "pass_frames"})
+PRACTICAL = frozenset({"out", "cache", "workers", "features", "pass_frames", "max_loss"})
 
 AnyConfig = TypeVar("AnyConfig", bound=Config)
 

@@ -1,6 +1,5 @@
 """The feature store. A shard is a folder: its clips' normalised filter banks end to end in float16, and an index."""
 
-import hashlib
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,20 +11,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tolmach import artifacts, audio
-from tolmach.core.fbank import MELS
+from tolmach import artifacts, audio, recordings, storage
+from tolmach.config import MELS
 
 FORMAT = 1
 _VALUES, _INDEX = "features.f16", "index.parquet"
 _INDEX_SCHEMA = pa.schema([("frames", pa.int64()), ("digest", pa.string()), ("problem", pa.string())])
-_PLACE_SCHEMA = pa.schema([("clip", pa.string()), ("shard", pa.int64()), ("start", pa.int64())])
+_PLACE_SCHEMA = pa.schema([("file", pa.string()), ("part", pa.string()), ("shard", pa.int64()), ("start", pa.int64())])
 _MEAN_SHARD_CLIPS = 512
 
 Features = NDArray[np.float16]  # (frames, mels)
-
-
-def _compute(content: bytes, path: Path, rate: int | None) -> Features:
-    return audio.features(*audio.decode(content, path), rate).astype(np.float16)
 
 
 @dataclass(frozen=True)
@@ -33,15 +28,14 @@ class Shard:
     """Clips to be read together. Unless `stored`, only their lengths and faults are kept."""
 
     cache: Path
-    root: Path
-    clips: list[str]
+    clips: list[tuple[str, str]]  # each one's file, and its part of that
     stored: bool
     rate: int | None  # that clips are resampled to
-    stamps: str  # a hash of the files' sizes and times of change
+    stamps: str  # a hash of the clips, and of their files' sizes and times of change
 
     @property
     def _inputs(self) -> list[object]:
-        return [FORMAT, str(self.root), self.stamps, self.stored, self.rate]
+        return [FORMAT, self.stamps, self.stored, self.rate]
 
     @property
     def folder(self) -> Path:
@@ -54,63 +48,60 @@ class Shard:
 
     def _extract(self, folder: Path) -> None:
         index: list[dict[str, object]] = []
+        reader = recordings.Reader()
         with artifacts.replacing(folder / _VALUES) as scratch, scratch.open("wb") as values:
-            for clip in self.clips:
+            for file, part in self.clips:
                 try:
-                    content = audio.read_bytes(self.root / clip)
-                    features = _compute(content, self.root / clip, self.rate)
+                    content = reader.read(file, part)
+                    features = recordings.features(content, file, self.rate)
                 except audio.AudioError as error:
                     index.append({"frames": 0, "digest": "", "problem": error.reason})
                     continue
-                index.append({"frames": len(features), "digest": hashlib.sha256(content).hexdigest()[:16]})
+                index.append({"frames": len(features), "digest": recordings.digest(content)})
                 if self.stored:
-                    values.write(features.data)
+                    values.write(np.ascontiguousarray(features).data)
         with artifacts.replacing(folder / _INDEX) as scratch:
             pq.write_table(pa.Table.from_pylist(index, _INDEX_SCHEMA), scratch)
 
 
-def shards(
-    cache: Path, root: Path, clips: Sequence[str], stored: bool, rate: int | None = audio.RATE
-) -> Iterator[Shard]:
+def shards(cache: Path, utterances: pa.Table, stored: bool, rate: int | None = audio.RATE) -> Iterator[Shard]:
     """Cut after clips chosen by their names, so that adding or removing a clip changes one shard and not the rest."""
-    start = 0
-    for stop, clip in enumerate(clips, 1):
-        if stop == len(clips) or zlib.crc32(clip.encode()) % _MEAN_SHARD_CLIPS == 0:
-            names = list(clips[start:stop])
-            yield Shard(cache, root, names, stored, rate, artifacts.fingerprint([_stamp(root, name) for name in names]))
+    clips = list(zip(utterances["file"].to_pylist(), utterances["part"].to_pylist(), strict=True))
+    stamps, start = storage.stamps(file for file, _ in clips), 0
+    for stop, name in enumerate(utterances["clip"].to_pylist(), 1):
+        if stop == len(clips) or zlib.crc32(name.encode()) % _MEAN_SHARD_CLIPS == 0:
+            some = clips[start:stop]
+            yield Shard(cache, some, stored, rate, artifacts.fingerprint([(*clip, stamps[clip[0]]) for clip in some]))
             start = stop
-
-
-def _stamp(root: Path, clip: str) -> tuple[str, int, int, int]:
-    try:
-        status = (root / clip).stat()
-    except OSError:
-        return clip, 0, 0, 0
-    return clip, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class Clips:
     """The features of a manifest's utterances, from the store or straight from the audio: the values are the same."""
 
-    def __init__(self, written: Sequence[Shard], names: pa.ChunkedArray) -> None:
-        self._like = replace(written[0], clips=[]) if written else None  # all have the same root, rate and storage
+    def __init__(self, written: Sequence[Shard], utterances: pa.Table) -> None:
+        self._like = replace(written[0], clips=[]) if written else None  # all have the same rate and storage
         self._folders = [str(shard.folder) for shard in written]
         parts = [pa.schema([*_INDEX_SCHEMA, *_PLACE_SCHEMA]).empty_table()]
         for number, shard in enumerate(written):
             index = pq.ParquetFile(shard.folder / _INDEX).read()
-            frames = index["frames"].to_numpy()
-            place = {"clip": shard.clips, "shard": np.full(len(index), number), "start": frames.cumsum() - frames}
-            parts.append(pa.table({name: index[name] for name in index.column_names} | place))
-        read = pa.concat_tables(parts).combine_chunks()
-        # A row for each of `names`: `problem` is null if the clip is usable, and all is null if no shard has it.
-        self.table = read.take(pc.index_in(names, read["clip"].combine_chunks())).combine_chunks()
+            frames, (files, pieces) = index["frames"].to_numpy(), zip(*shard.clips, strict=True)
+            place = {"shard": np.full(len(index), number), "start": frames.cumsum() - frames}
+            parts.append(
+                pa.table({name: index[name] for name in index.column_names} | {"file": files, "part": pieces} | place)
+            )
+        read = pa.concat_tables(parts)
+        wanted, found = (pc.binary_join_element_wise(t["file"], t["part"], "#") for t in (utterances, read))
+        if not self._like or self._like.stored:
+            read = read.drop_columns(["file", "part"])  # every loader gets a copy of this table
+        # A row for each utterance: `problem` is null if the clip is usable, and all is null if no shard has it.
+        self.table = read.take(pc.index_in(wanted, found.combine_chunks())).combine_chunks()
 
     def read(self, utterances: NDArray[np.int64]) -> list[Features]:
-        places = self.table.select(["clip", "shard", "start", "frames"]).take(utterances).to_pylist()
-        return [self._read(**place) for place in places]
-
-    def _read(self, clip: str, shard: int, start: int, frames: int) -> Features:
+        places, reader = self.table.take(utterances).to_pylist(), recordings.Reader()
         if self._like and not self._like.stored:
-            return _compute(audio.read_bytes(path := self._like.root / clip), path, self._like.rate)
+            return [recordings.features(reader.read(p["file"], p["part"]), p["file"], self._like.rate) for p in places]
+        return [self._stored(place["shard"], place["start"], place["frames"]) for place in places]
+
+    def _stored(self, shard: int, start: int, frames: int) -> Features:
         values = np.fromfile(f"{self._folders[shard]}/{_VALUES}", np.float16, frames * MELS, offset=start * MELS * 2)
         return values.reshape(frames, MELS)

@@ -4,16 +4,20 @@ import functools
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tolmach.audio import RATE
+from tolmach.storage import Location
 from tolmach.tasks import Task, recognition
 
 SPLITS = ("train", "dev", "test")  # a clip that is in several belongs to the last
 SPEAKER_TRAITS = ("age", "gender", "accent")
+_SAMPLE_SENTENCES, _ROWS_HASHED = 2000, 100_000
+_ROW = ["utterance", "text", "table", "line"]
 LEFT_OUT = pa.schema(
     [
         ("reason", pa.string()),
@@ -32,26 +36,48 @@ class Manifest:
     An `extended` row is one more recording of a dev or test sentence. It may be scored, and has no other use.
     """
 
-    root: Path
-    utterances: pa.Table  # clip (a path under root), language, text, speaker and the speaker's traits
+    roots: Sequence[Location]  # the folders that it was read from
+    # clip (a name), file and part (as `recordings.Reader` takes them), language, text, transcribed (false if the corpus
+    # gives no text), original (false if only an extended split has it), speaker and the speaker's traits
+    utterances: pa.Table
     translations: pa.Table  # utterance (a row of utterances), language, text
     left_out: pa.Table  # as LEFT_OUT
     synthetic: bool = False
     speech: bool = True  # false for text alone, whose utterances have no clips
+    sample_rate: int | None = RATE  # for its features. None, each clip's own, goes with ready-made ones from fairseq
+
+    @property
+    def name(self) -> str:
+        return " ".join(map(str, self.roots))
 
     def tasks(self, kind: str, split: str = "train") -> list[Task]:
         """The tasks of a kind that have rows in a split."""
         if kind == "asr":
-            languages = self.utterances["language"].filter(pc.equal(self.utterances["split"], split)).unique()
+            rows = self.utterances.select(["language", "split", "transcribed"])
+            languages = rows.filter((pc.field("split") == split) & pc.field("transcribed"))["language"].unique()
             return sorted(recognition(language) for language in languages.to_pylist() if self.speech)
-        pairs = [pair for pair in self._pairs if pair["split"] == split and (self.speech or kind == "mt")]
-        return sorted(Task(kind, pair["source"], pair["language"]) for pair in pairs)
+        pairs = [p for p in self._pairs if p["split"] == split and (p["transcribed"] if kind == "mt" else self.speech)]
+        return sorted({Task(kind, pair["source"], pair["language"]) for pair in pairs})
 
     @functools.cached_property
-    def _pairs(self) -> list[dict[str, str]]:
-        sources = self.utterances["language"].take(self.translations["utterance"])
-        rows = self.translations.select(["language", "split"]).append_column("source", sources)
-        return rows.group_by(rows.column_names).aggregate([]).to_pylist()
+    def _pairs(self) -> list[dict[str, Any]]:
+        """Each kind of translation, with its `rows`."""
+        spoken = self.utterances.select(["language", "transcribed"]).take(self.translations["utterance"])
+        labels = {name: self.translations[name] for name in ("language", "split", "extended")}
+        labels |= {"source": spoken["language"], "transcribed": spoken["transcribed"]}
+        numbered = pa.table(labels | {"row": np.arange(len(spoken), dtype=np.int32)})
+        kinds = numbered.group_by(list(labels), use_threads=False).aggregate([("row", "list")])
+        rows = (part.values.to_numpy() for part in kinds["row_list"])
+        return [kind | {"rows": next(rows)} for kind in kinds.drop_columns("row_list").to_pylist()]
+
+    def samples(self) -> dict[str, list[str]]:
+        """Some training text in each language."""
+        tables = (self.translations, self.utterances)
+        texts, samples = pa.concat_tables(table.select(["language", "text", "split"]) for table in tables), {}
+        for language in texts["language"].unique().to_pylist():
+            text = texts.filter((pc.field("language") == language) & (pc.field("split") == "train"))["text"]
+            samples[language] = text.take(np.arange(0, len(text), len(text) // _SAMPLE_SENTENCES + 1)).to_pylist()
+        return samples
 
     def sources(self, rows: pa.Table) -> pa.ChunkedArray:
         """The transcripts of the rows' utterances."""
@@ -59,15 +85,22 @@ class Manifest:
 
     def rows(self, tasks: Sequence[Task], split: str, extended: bool = False) -> pa.Table:
         """The tasks' examples: `task` (a place in `tasks`), `utterance`, the `text` to write, `table` and `line`."""
-        transcripts = self.utterances.append_column("utterance", pa.array(np.arange(len(self.utterances))))
-        tables = {"asr": transcripts, "st": self.translations, "mt": self.translations}
         parts = []
         for number, task in enumerate(tasks):
-            table = tables[task.kind]
-            table = table.filter((pc.field("split") == split) & (pc.field("language") == task.target))
-            table = table if extended else table.filter(~pc.field("extended"))
-            table = table.filter(pc.equal(self.utterances["language"].take(table["utterance"]), task.source))
-            table = table.select(["utterance", "text", "table", "line"])
+            if task.kind == "asr":
+                wanted = (pc.field("split") == split) & (pc.field("language") == task.source) & pc.field("transcribed")
+                table = self.utterances.select([*_ROW[1:], "split", "language", "transcribed", "extended"])
+                table = table.append_column("utterance", pa.array(np.arange(len(table))))
+                table = table.filter(wanted if extended else wanted & ~pc.field("extended")).select(_ROW)
+            else:
+                kinds = [
+                    kind["rows"]
+                    for kind in self._pairs
+                    if (kind["source"], kind["language"], kind["split"]) == (task.source, task.target, split)
+                    and (extended or not kind["extended"])
+                    and (kind["transcribed"] or task.kind == "st")
+                ]
+                table = self.translations.select(_ROW).take(np.sort(np.concatenate([np.empty(0, np.int32), *kinds])))
             parts.append(table.append_column("task", pa.array(np.full(len(table), number))))
         return pa.concat_tables(parts)
 
@@ -76,8 +109,10 @@ def digest(*columns: pa.ChunkedArray) -> str:
     """A hash of the columns' values, whatever their chunks and buffers."""
     hashed = hashlib.sha256()
     for column in columns:
-        values = column.cast(pa.large_string()).combine_chunks()
-        whole = pa.LargeListArray.from_arrays([0, len(values)], values)
-        hashed.update(pc.binary_join(whole, pa.scalar("\n", pa.large_string()))[0].as_buffer())
+        for start in range(0, len(column), _ROWS_HASHED):
+            values = column.slice(start, _ROWS_HASHED).cast(pa.large_string()).combine_chunks()
+            whole = pa.LargeListArray.from_arrays([0, len(values)], values)
+            hashed.update(b"\n" * bool(start))
+            hashed.update(pc.binary_join(whole, pa.scalar("\n", pa.large_string()))[0].as_buffer())
         hashed.update(b"\0")
     return hashed.hexdigest()[:16]

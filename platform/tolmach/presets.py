@@ -54,13 +54,30 @@ PRESETS: dict[str, Config] = {
     ),
 }
 
+# For `tolmach corpus check`. The encoder reads nothing but </s>, so it is as small as can be.
+LANGUAGE_MODELS = {
+    "tiny": replace(
+        _TINY_TEXT,
+        steps=1200,
+        batch_frames=4000,
+        model=replace(_TINY_TEXT.model, width=128, feed_forward=384, encoder_layers=1),
+        vocab=replace(_TINY_TEXT.vocab, size=2000),
+    ),
+    "s": replace(
+        Config.multi_mt,
+        dropout=0.1,
+        model=replace(Config.multi_mt.model, encoder_layers=1),
+        vocab=Subwords("bpe", 20_000),
+    ),
+}
+
 
 def changed_flags(config: Config) -> list[str]:
     """The flags, with their values, by which the settings that decide a score differ from their preset's."""
     usual, flags = flatten(PRESETS[config.preset]), []
     for name, value in flatten(config).items():
         if (
-            name not in PRACTICAL | {"corpus", "split"}
+            name not in PRACTICAL | {"corpus", "split", "exclude"}
             and usual.get(name, value) != value
             and not (config.steps and name.endswith(".steps"))
         ):

@@ -1,6 +1,9 @@
-"""Scores and comparisons as tables on the screen."""
+"""Scores, comparisons and corpora as tables on the screen."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -8,6 +11,10 @@ from rich.table import Table
 
 from tolmach.scoring.comparison import LEVEL, Difference
 from tolmach.scoring.scores import Mean, Score
+
+if TYPE_CHECKING:
+    from tolmach.corpus.extend import Usage
+    from tolmach.corpus.stats import Size
 
 
 def _show(console: Console, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -67,3 +74,71 @@ def _difference_row(d: Difference) -> list[str]:
     verdict = ("better" if better else "worse") if d.significant else "none"
     gap = f"{d.difference:+.1f} ({d.low:+.1f} to {d.high:+.1f})"
     return [d.task, d.metric, f"{d.baseline_value:.1f}", f"{d.value:.1f}", gap, f"{d.p_corrected:.4f}", verdict]
+
+
+def _cell(value: object, form: str = ",") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def show_sizes(console: Console, sizes: Sequence[Size], temperature: float) -> None:
+    header = [
+        "task",
+        "split",
+        "utterances",
+        "hours",
+        "speakers",
+        "source tokens",
+        "target tokens",
+        f"share at T={temperature:g}",
+    ]
+    counts = ("speakers", "source_tokens", "target_tokens")
+    rows = (
+        [
+            s.task,
+            s.split,
+            _cell(s.utterances),
+            _cell(s.hours, ",.2f"),
+            *(_cell(getattr(s, n)) for n in counts),
+            _cell(s.share, ".1%"),
+        ]
+        for s in sizes
+    )
+    _show(console, header, rows)
+    # A language's directions have the same speakers, so its recognition task speaks for them.
+    for size in [s for s in sizes if s.task.startswith("asr:")] or sizes:
+        told = {name: getattr(size, name) for name in ("age", "gender", "accent") if set(getattr(size, name)) - {""}}
+        if told and "-" not in size.split:
+            console.print(f"\nspeakers of {size.task}, {size.split}")
+            for name, groups in told.items():
+                console.print(f"  {name:7}" + ", ".join(f"{group or 'not given'} {n:,}" for group, n in groups.items()))
+
+
+def show_usage(console: Console, usage: Sequence[Usage]) -> None:
+    header = ["language", "clips", "hours", "used before", "used after", "train", "dev", "test"]
+    rows = (
+        [
+            u.language,
+            _cell(u.clips),
+            _cell(u.hours, ",.2f"),
+            f"{u.share_before:.1%}",
+            f"{u.share_after:.1%}",
+            *map(_cell, (u.train, u.dev, u.test)),
+        ]
+        for u in usage
+    )
+    _show(console, header, rows)
+
+
+def show_review(
+    console: Console, directions: Sequence[Mapping[str, object]], shared: Sequence[Mapping[str, object]]
+) -> None:
+    if directions:
+        _show(
+            console,
+            list(directions[0]),
+            ([str(task), *map(_cell, counts)] for task, *counts in (row.values() for row in directions)),
+        )
+    for row in shared:
+        console.print("{rows:,} {split} rows share their {what} with {other_split}".format(**row))
+    if not shared:
+        console.print("No speaker, sentence or audio is in two splits.")

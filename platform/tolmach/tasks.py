@@ -10,6 +10,7 @@ _CODE = r"[a-z]{2,3}(?:[-_][a-z0-9]{2,8})?"
 PAIR = rf"(?P<source>{_CODE}?)_(?P<target>{_CODE})"  # in a file's name
 
 _WITH_REGION = {"zh-CN", "zh-HK", "zh-TW", "sv-SE", "fy-NL", "ga-IE", "hy-AM", "nb-NO", "nn-NO", "ne-NP", "pa-IN"}
+_USUAL_REGION = {code[:2]: code for code in _WITH_REGION - {"zh-HK", "zh-TW"}}
 
 
 @dataclass(frozen=True, order=True)
@@ -65,6 +66,15 @@ def canonical(code: str) -> str:
     return "-".join([language.lower(), *(part.upper() if len(part) == 2 else part.lower() for part in rest)])
 
 
+def standard(code: str) -> str:
+    """Also add the region that Common Voice takes for granted: `zh` becomes `zh-CN`."""
+    return _USUAL_REGION.get(code := canonical(code), code)
+
+
+def is_code(text: str) -> bool:
+    return bool(re.fullmatch(r"[a-z]{2,3}([-_][a-z0-9]{2,8}){0,2}", text, re.IGNORECASE))
+
+
 def primary(code: str) -> str:
     """The language without its region: `zh` for `zh-CN`."""
     return canonical(code).split("-")[0]
@@ -79,7 +89,8 @@ def find_language(code: str, known: Iterable[str]) -> str:
     """The one known language that `code` names, in any letter case; a region may be left out."""
     known = sorted(known)
     exact = [language for language in known if canonical(language) == canonical(code)]
-    matches = exact or [language for language in known if primary(language) == canonical(code)]
+    usual = [language for language in known if standard(language) == standard(code)]
+    matches = exact or usual or [language for language in known if primary(language) == canonical(code)]
     if len(matches) != 1:
         raise InputError(f"{'ambiguous' if matches else 'unknown'} language {code!r}: choose from {', '.join(known)}")
     return matches[0]

@@ -92,7 +92,7 @@ def track(local: Path, out: Path, name: str, settings: Mapping[str, object], tag
             client.update_run(run_id, "RUNNING")
         else:
             run_id = client.create_run(experiment, run_name=name, tags={**tags, "version": __version__}).info.run_id
-            client.log_batch(run_id, params=[Param(setting, str(value)) for setting, value in settings.items()])
+            client.log_batch(run_id, params=[Param(setting, _text(value)) for setting, value in settings.items()])
             artifacts.write_json(note, {"run_id": run_id, "key": key})
     except (MlflowException, ImportError, SQLAlchemyError) as error:  # a database's driver may be missing
         raise InputError(f"cannot record to MLflow (check MLFLOW_TRACKING_URI): {error}") from None
@@ -102,6 +102,10 @@ def track(local: Path, out: Path, name: str, settings: Mapping[str, object], tag
         with contextlib.suppress(MlflowException):
             client.set_terminated(run_id, "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
         raise
+
+
+def _text(value: object) -> str:
+    return " ".join(value) if isinstance(value, tuple) else str(value)
 
 
 def _experiment(client: MlflowClient, local: Path) -> str:

@@ -34,9 +34,9 @@ def test_an_imported_model_translates_files_in_order_without_ray(reference, expe
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("run a2a --corpus nowhere", "corpus nowhere does not exist"),
-        ("run a2a --corpus corpus/en/clips", "has no covost_v2"),
-        ("run a2a --corpus s3://bucket/covost", "local or mounted disks only"),
+        ("run a2a --corpus nowhere", "nowhere does not exist"),
+        ("run a2a --corpus corpus/en/clips", "has no tables"),
+        ("run a2a --corpus ftp://host/covost", "cannot read ftp://"),
         ("run a2e --corpus corpus/en", "no train rows for a2e"),
         ("run a2a --stepz 3", "unknown flag or argument --stepz"),
         ("run a2a --steps many", "--steps needs a value of the form INT"),

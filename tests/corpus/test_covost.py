@@ -120,7 +120,7 @@ def test_a_clip_tested_in_one_direction_is_trained_on_in_none(corpus, split):
     manifest = read_corpus(corpus)
     for tasks in (EN_DE, [Task("asr", "en", "en")]):
         assert manifest.rows(tasks, "train")["utterance"].to_pylist() == [0, 1, 2, 3]
-    assert set(manifest.left_out["clip"].to_pylist()) == {"5.wav"}
+    assert set(manifest.left_out["clip"].to_pylist()) == {"en/clips/5.wav"}
 
 
 @pytest.mark.parametrize(

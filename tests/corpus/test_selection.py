@@ -30,7 +30,7 @@ def test_training_leaves_out_what_it_cannot_use_and_says_why(tmp_path):
 def test_the_fingerprint_follows_the_training_content_and_not_its_place(tmp_path):
     def fingerprint(corpus):
         manifest, clips = extract(corpus, tmp_path / "cache")
-        return select_speech(manifest, clips, FR_EN, "train", transcripts=False).fingerprint
+        return select_speech(manifest, clips.table, FR_EN, "train", transcripts=False).fingerprint
 
     first, corpus = fingerprint(write_corpus(tmp_path / "one")), write_corpus(tmp_path / "other")
     table = corpus / "fr/covost_v2.fr_en.tsv"

@@ -1,6 +1,7 @@
 """Each system against its row in the paper, on the plan alone: nothing is trained."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -33,7 +34,7 @@ def learnt(stage):
 
 
 def stages_of(corpus, name, **settings):
-    return plan(corpus, corpus.manifest.root, [entry(name, corpus.manifest, replace(PAPER, **settings))])[1]
+    return plan(corpus, Path(corpus.manifest.name), [entry(name, corpus.manifest, replace(PAPER, **settings))])[1]
 
 
 EVERY_ASR = "asr:de asr:en asr:fr"
@@ -81,7 +82,9 @@ def test_cascades_train_nothing_and_shared_stages_come_once_and_first(paper):
 
 def test_a_single_job_finds_the_stages_of_the_whole_paper(corpus, paper):
     chosen = entry("a2e", corpus.manifest, PRESETS["m"])
-    assert {s.folder.name for s in plan(corpus, corpus.manifest.root, [chosen])[1]} < {s.folder.name for s in paper[1]}
+    assert {s.folder.name for s in plan(corpus, Path(corpus.manifest.name), [chosen])[1]} < {
+        s.folder.name for s in paper[1]
+    }
 
 
 @pytest.mark.parametrize(
@@ -110,7 +113,7 @@ def test_the_hash_follows_what_changes_the_weights_and_nothing_else(corpus):
 
 
 def test_the_paper_skips_what_a_corpus_cannot_give_unless_it_is_asked_for(corpus):
-    french = read_corpus(corpus.manifest.root / "fr")
+    french = read_corpus(Path(corpus.manifest.name) / "fr")
     entries, skipped = paper_entries(french, PAPER)
     assert {"ASR", "E-ST", "C-ST"} <= {each.name for each in entries}
     assert len(entries) + len(skipped) == 24

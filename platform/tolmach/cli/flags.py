@@ -11,6 +11,7 @@ from tyro import _errors as refusals  # tyro's only hook for its errors; it is p
 from tolmach.errors import InputError
 
 T = TypeVar("T")
+_LISTS = ("--corpus", "--exclude", "--lm")
 
 
 def parse(kind: type[T], prog: str, arguments: Sequence[str], default: T | None = None) -> T:
@@ -18,7 +19,26 @@ def parse(kind: type[T], prog: str, arguments: Sequence[str], default: T | None 
         raise InputError(f"{_describe(event)}; see `{prog} --help`")
 
     with refusals.on_parse_error(refuse):
-        return tyro.cli(kind, prog=prog, args=arguments, default=default or tyro.MISSING_NONPROP)
+        return tyro.cli(kind, prog=prog, args=_gathered(arguments), default=default or tyro.MISSING_NONPROP)
+
+
+def _gathered(arguments: Sequence[str]) -> list[str]:
+    """`--corpus A --corpus B` means `--corpus A B`. Left alone, the last would silently replace the first."""
+    others: list[str] = []
+    lists: dict[str, list[str]] = {}
+    values = others
+    for argument in arguments:
+        flag, equals, value = argument.partition("=")
+        if flag in _LISTS:
+            values = lists.setdefault(flag, [])
+            values += [value] * bool(equals)
+            values = others if equals else values
+        else:
+            values = others if argument.startswith("-") else values
+            values.append(argument)
+    if empty := [flag for flag, given in lists.items() if not given]:  # as from a variable that is not set
+        raise InputError(f"{empty[0]} needs a path")
+    return [*others, *(word for flag, given in lists.items() for word in (flag, *given))]
 
 
 def _describe(event: refusals.ParseErrorEvent) -> str:

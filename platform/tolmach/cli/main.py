@@ -17,9 +17,16 @@ Train, tune and evaluate multilingual speech translation.
   evaluate        score a saved model, ensemble or cascade on a corpus
   score           score any system's output against references
   compare         test whether runs or outputs really differ
+  corpus          describe (stats), check or split a corpus
   import-fairseq  turn a fairseq checkpoint into a model
 
 Each command has its own --help. --version prints the version."""
+_CORPUS_HELP = """\
+usage: tolmach corpus stats|check|split PATH... [FLAGS]
+
+  stats  hours, speakers and tokens of each task and split
+  check  rank doubtful translations, and find what the splits share
+  split  make splits that share no speaker or sentence"""
 _JOBS = {name: system.summary for name, system in SYSTEMS.items()} | {"paper": "all of the paper's, and its tables"}
 _RUN_HELP = "usage: tolmach run SYSTEM [FLAGS]\n\n" + "".join(f"  {name:10} {text}\n" for name, text in _JOBS.items())
 
@@ -33,12 +40,16 @@ def main() -> None:
             print(f"tolmach {__version__}")
         case ["run", "-h" | "--help"]:
             print(_RUN_HELP + "\n`tolmach run SYSTEM --help` lists the flags.")
+        case ["corpus"] | ["corpus", "-h" | "--help"]:
+            print(_CORPUS_HELP)
+        case ["corpus", command, *arguments]:
+            _dispatch(f"corpus {command}", arguments)
         case [command, *arguments]:
             _dispatch(command, arguments)
 
 
 def _dispatch(command: str, arguments: list[str]) -> None:
-    from tolmach.cli import job, models, scores
+    from tolmach.cli import corpus, job, models, scores
     from tolmach.cli.flags import parse, plain_errors
 
     commands: dict[str, type[Callable[[], None]]] = {
@@ -46,6 +57,9 @@ def _dispatch(command: str, arguments: list[str]) -> None:
         "evaluate": job.Evaluate,
         "score": scores.Score,
         "compare": scores.Compare,
+        "corpus stats": corpus.Stats,
+        "corpus check": corpus.Check,
+        "corpus split": corpus.Split,
         "import-fairseq": models.ImportFairseq,
     }
     with plain_errors():

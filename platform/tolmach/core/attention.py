@@ -49,9 +49,8 @@ class Attention(nn.Module):
 
     def project(self, x: Tensor, *parts: nn.Linear) -> Tensor:
         """Several projections in one product: (positions, parts, heads, head size)."""
-        biases = [x.new_zeros(x.shape[1]) if part.bias is None else part.bias for part in parts]
-        weights: list[Tensor] = [part.weight for part in parts]
-        joined = F.linear(x, torch.cat(weights), torch.cat(biases))
+        biases: list[Tensor] = [x.new_zeros(x.shape[1]) if part.bias is None else part.bias for part in parts]
+        joined = F.linear(x, torch.cat([part.weight for part in parts]), torch.cat(biases))
         return joined.unflatten(1, (len(parts), self.heads, -1))
 
     def parts(self, x: Tensor, source: Tensor | None) -> list[Tensor]:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-MELS = 80
+from tolmach.config import MELS
+
 FRAMES_PER_SECOND = 100
 _PRE_EMPHASIS = 0.97
 _LOWEST_HERTZ = 20.0

@@ -13,10 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from tolmach.config import Architecture
+from tolmach.config import MELS, Architecture
 from tolmach.core.attention import Packed, Scope
 from tolmach.core.dropout import QUIET, Noise, dropout
-from tolmach.core.fbank import MELS
 from tolmach.core.layers import Block, Halving, sinusoids
 from tolmach.core.layout import Extent, Layout
 from tolmach.core.tokens import PAD

@@ -2,55 +2,58 @@
 
 import re
 import zlib
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tolmach.corpus.tables import read_table, refuse
+from tolmach.corpus.draft import listed, with_columns
+from tolmach.corpus.naming import read_splits
+from tolmach.corpus.tables import column, read_table, refuse
 from tolmach.corpus.text import bare
 from tolmach.errors import InputError
-from tolmach.manifest import LEFT_OUT, SPEAKER_TRAITS, SPLITS, Manifest
+from tolmach.manifest import SPEAKER_TRAITS, SPLITS, Manifest
+from tolmach.storage import Location
 from tolmach.tasks import PAIR, canonical, primary
 
 TABLE_NAME = re.compile(rf"{PAIR}\.[ct]sv", re.IGNORECASE)
 _ONE_IN = 20  # dev and test each get this share of a table that has no splits
 
 
-def read_parallel(root: Path, paths: list[Path]) -> Manifest:
-    tables: dict[tuple[str, str], pa.Table] = {}
+def read_parallel(roots: Sequence[Location], corpora: Sequence[Sequence[Location]]) -> Manifest:
+    tables: dict[tuple[object, ...], pa.Table] = {}
     made_splits = False
-    for path in paths:
+    for number, path in ((number, path) for number, paths in enumerate(corpora) for path in paths):
         if not (match := TABLE_NAME.fullmatch(path.name)):
             raise InputError(f"{path}: cannot tell the languages from this name; expected one like fr_en.tsv")
-        if (pair := (canonical(match["source"]), canonical(match["target"]))) in tables:
+        if (number, *(pair := (canonical(match["source"]), canonical(match["target"])))) in tables:
             raise InputError(f"{path} is the second table for {'-'.join(pair)}: keep one")
-        rows = read_table(path, ("sentence", "translation"), ("split",))
-        has_splits = pc.any(pc.not_equal(rows["split"], "")).as_py()
+        rows = read_table(path, ("sentence", "translation"), ("split",), {"sentence": ["transcript"]})
+        has_splits = pc.any(pc.not_equal(column(rows, "split"), "")).as_py()
         english = "sentence" if primary(pair[0]) == "en" else "translation"
         splits = _own_splits(path, rows) if has_splits else _drawn_splits(rows[english])
-        made_splits |= not has_splits
-        labels = {"table": path.name, "source": pair[0], "target": pair[1]}
-        columns = {name: rows[name] for name in ("sentence", "translation", "line")} | {"split": splits}
-        tables[pair] = pa.table(columns | {name: pa.repeat(label, len(rows)) for name, label in labels.items()})
+        made_splits |= not has_splits or len(corpora) > 1
+        labels = {"table": str(path) if len(roots) > 1 else path.name, "source": pair[0], "target": pair[1]}
+        tables[number, *pair] = with_columns(rows.select(["sentence", "translation", "line"]), split=splits, **labels)
     rows = pa.concat_tables(tables.values())
     leaks = _leaks(rows) if made_splits else pa.repeat(False, len(rows))
     gone, rows = rows.filter(leaks), rows.filter(pc.invert(leaks))
-    reason, no_clip = (pa.repeat(text, len(gone)) for text in ("sentence is also in dev or test", ""))
-    left_out = pa.table([reason, gone["table"], gone["line"], no_clip, gone["split"]], schema=LEFT_OUT)
+    left_out = listed(with_columns(gone, clip=""), "sentence is also in dev or test")
 
-    common = {name: rows[name] for name in ("split", "table", "line")} | {"extended": pa.repeat(False, len(rows))}
-    nobody = {name: pa.repeat("", len(rows)) for name in ("clip", "speaker", *SPEAKER_TRAITS)}
-    utterances = pa.table(common | nobody | {"text": rows["sentence"], "language": rows["source"]})
-    translated = {"text": rows["translation"], "language": rows["target"], "utterance": np.arange(len(rows))}
-    return Manifest(root.resolve(), utterances, pa.table(common | translated), left_out, speech=False)
+    common = with_columns(rows.select(["split", "table", "line"]), extended=False)
+    nobody = dict.fromkeys(("clip", "file", "part", "speaker", *SPEAKER_TRAITS), "")
+    utterances = with_columns(
+        common, **nobody, text=rows["sentence"], transcribed=True, original=True, language=rows["source"]
+    )
+    translated = with_columns(common, text=rows["translation"], language=rows["target"], utterance=np.arange(len(rows)))
+    return Manifest(roots, utterances, translated, left_out, speech=False)
 
 
-def _own_splits(path: Path, rows: pa.Table) -> pa.ChunkedArray:
-    splits = pc.utf8_lower(rows["split"])
+def _own_splits(path: Location, rows: pa.Table) -> pa.ChunkedArray:
+    splits = read_splits(path, rows)
     unknown = pc.invert(pc.is_in(splits, pa.array(SPLITS)))
-    refuse(path, rows["line"].to_numpy(), unknown, f"split is not one of {', '.join(SPLITS)}")
+    refuse(path, rows["line"], unknown, f"split is not one of {', '.join(SPLITS)}")
     return splits
 
 

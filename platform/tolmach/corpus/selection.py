@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tolmach.corpus.draft import repeats
 from tolmach.corpus.text import as_spoken, is_among, normalise
-from tolmach.features import Clips
 from tolmach.manifest import LEFT_OUT, Manifest, digest
 from tolmach.tasks import Task
 
@@ -33,18 +33,29 @@ class Selection:
     fingerprint: str  # changes with any text or sound that is learnt from, and with nothing else
 
 
-def select_speech(manifest: Manifest, clips: Clips, tasks: Sequence[Task], split: str, transcripts: bool) -> Selection:
-    """Only CTC needs `transcripts`."""
-    parts = []
+def select_speech(
+    manifest: Manifest, clips: pa.Table, tasks: Sequence[Task], split: str, transcripts: bool
+) -> Selection:
+    """`clips` has each utterance's frames, digest and problem. Only CTC needs `transcripts`."""
+    parts, digests = [], pc.if_else(pc.equal(clips["digest"], ""), None, clips["digest"])
+    held = digests.filter(pc.not_equal(manifest.utterances["split"], "train")).combine_chunks()
+    is_held = pc.is_in(digests, held, skip_nulls=True)
+    original = pc.coalesce(
+        pc.index_in(digests, digests.combine_chunks(), skip_nulls=True), np.arange(len(digests), dtype=np.int32)
+    )
     for task in tasks:
         rows = manifest.rows([task], split)
-        clip = clips.table.select(["frames", "problem", "digest"]).take(rows["utterance"])
+        clip = clips.select(["frames", "problem", "digest"]).take(rows["utterance"])
         text = normalise(rows["text"], task.target)
         source = as_spoken(manifest.sources(rows)) if transcripts else pa.repeat("", len(rows))
         faults = {
             reason: pc.equal(clip["problem"], reason) for reason in clip["problem"].drop_null().unique().to_pylist()
         }
         faults |= _text_faults(text) | {f"clip is over {MAX_FRAMES} frames": pc.greater(clip["frames"], MAX_FRAMES)}
+        if split == "train":
+            faults["the same audio is in a dev or test set"] = is_held.take(rows["utterance"])
+            sounds = original.take(rows["utterance"]).to_numpy()
+            faults["duplicate of an earlier row"] = pa.chunked_array([repeats(sounds, text)])
         parts.append(
             (
                 task,
@@ -100,7 +111,7 @@ def _gather(manifest: Manifest, parts: Sequence[tuple[Task, pa.Table, Faults]], 
         reason = pc.coalesce(*(pc.if_else(faulty, fault, None) for fault, faulty in faults.items()))
         clip = manifest.utterances["clip"].take(rows["utterance"])
         listed = pa.table([reason, rows["table"], rows["line"], clip, pa.repeat(split, len(rows))], schema=LEFT_OUT)
-        left_out.append(listed.drop_null())
+        left_out.append(listed.filter(pc.is_valid(reason)))
         usable = rows.drop_columns(["table", "line"]).filter(pc.is_null(reason))
         number = numbers.setdefault(task, len(numbers)) if len(usable) else 0
         kept.append(usable.append_column("task", pa.array(np.full(len(usable), number))))

@@ -9,7 +9,7 @@ from rich.console import Console
 from tolmach import artifacts
 from tolmach.config import Config
 from tolmach.errors import InputError
-from tolmach.features import Clips
+from tolmach.features import Clips, Shard
 from tolmach.manifest import Manifest
 from tolmach.recipes.entries import Entry, languages_heard
 from tolmach.recipes.models import Models
@@ -25,9 +25,7 @@ from tolmach.tasks import names
 
 
 def build(job: Job[Config], manifest: Manifest, entries: Sequence[Entry]) -> list[Evaluation]:
-    corpus = prepare(
-        job, manifest, shards_of(manifest, job.config, job.places.cache, languages_heard(entries, manifest))
-    )
+    corpus = prepare(job, manifest, _shards(manifest, job.places.cache, entries))
     parts, stages = plan(corpus, job.places.cache, entries)
     account(job, [manifest.left_out, *(stage.data.left_out for stage in stages)])
     decodings = {entry.name: _decodings(job, entry, parts[entry.name]) for entry in entries}
@@ -37,14 +35,14 @@ def build(job: Job[Config], manifest: Manifest, entries: Sequence[Entry]) -> lis
 
 def rehearse(console: Console, cache: Path, manifest: Manifest, entries: Sequence[Entry]) -> None:
     """List the stages, without starting a cluster."""
-    shards = shards_of(manifest, entries[0].config, cache, languages_heard(entries, manifest))
+    shards = _shards(manifest, cache, entries)
     written = [shard for shard in shards if artifacts.is_complete(shard.folder)]
     done, total = (sum(len(shard.clips) for shard in some) for some in (written, shards))
     if shards:
         console.print(
             f"features {total:,} clips" + (" (cached)" if done == total else f", {total - done:,} to extract")
         )
-    _, stages = plan(Corpus(manifest, Clips(written, manifest.utterances["clip"])), cache, entries)
+    _, stages = plan(Corpus(manifest, Clips(written, manifest.utterances)), cache, entries)
     for stage in stages:
         console.print(f"stage    {stage}")
     missing = [stage for stage in stages if not artifacts.is_complete(stage.folder)]
@@ -52,6 +50,10 @@ def rehearse(console: Console, cache: Path, manifest: Manifest, entries: Sequenc
     console.print(
         f"{len(stages)} stages: {len(stages) - len(missing)} cached, {len(missing)} to train in {steps:,} steps"
     )
+
+
+def _shards(manifest: Manifest, cache: Path, entries: Sequence[Entry]) -> list[Shard]:
+    return shards_of(manifest, entries[0].config, cache, languages_heard(entries, manifest), manifest.sample_rate)
 
 
 def plan(corpus: Corpus, cache: Path, entries: Sequence[Entry]) -> tuple[dict[str, list[Part]], list[Stage]]:

@@ -1,6 +1,7 @@
 """The tasks of a corpus that `--languages`, `--directions` and `--tasks` choose."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tolmach.config import Config, Run
 from tolmach.errors import InputError
@@ -25,8 +26,10 @@ def spoken_languages(manifest: Manifest, config: Config) -> list[str]:
 
 def chosen(manifest: Manifest, config: Config, kind: str, split: str) -> list[Task]:
     """The tasks of a kind that have rows in a split. A direction is chosen if both its languages are."""
-    present = {task for name in SPLITS for task in manifest.tasks("mt", name)}
-    known = {language for task in present for language in (task.source, task.target)}
+    present = {task for name in SPLITS for task in manifest.tasks("st" if manifest.speech else "mt", name)}
+    present = {replace(task, kind="mt") for task in present}
+    spoken = {task.source for name in SPLITS for task in manifest.tasks("asr", name)}
+    known = spoken | {language for task in present for language in (task.source, task.target)}
     languages = {find_language(code, known) for code in words(config.languages)} or known
     directions = set()
     for text in words(config.directions):
@@ -36,10 +39,9 @@ def chosen(manifest: Manifest, config: Config, kind: str, split: str) -> list[Ta
             raise InputError(
                 f"the corpus has no direction {text}: choose from {' '.join(sorted(t.languages for t in present))}"
             )
-    directions = directions or present
-    wanted = {Task(kind, t.source, t.target) for t in directions if {t.source, t.target} <= languages}
+    wanted = {Task(kind, t.source, t.target) for t in directions or present if {t.source, t.target} <= languages}
     if kind == "asr":
-        wanted = {recognition(task.source) for task in directions if task.source in languages}
+        wanted = set(map(recognition, ({task.source for task in directions} or spoken) & languages))
     return [task for task in manifest.tasks(kind, split) if task in wanted]
 
 

@@ -93,7 +93,7 @@ def _sized(config: Config, size: str) -> Config:
 
 def _entry(name: str, system: System, manifest: Manifest, config: Config) -> Entry:
     if system.kind != "mt" and not manifest.speech:
-        raise NotCovered(f"{name} needs speech, and corpus {manifest.root} is text alone")
+        raise NotCovered(f"{name} needs speech, and corpus {manifest.name} is text alone")
     if system.needs_english and not english(manifest):
         raise NotCovered(f"{name} starts from English ASR, and the corpus has no English speech; e-st does without")
     reversible = {task.reverse.languages for task in manifest.tasks("mt")}
@@ -105,7 +105,7 @@ def _entry(name: str, system: System, manifest: Manifest, config: Config) -> Ent
             others = (
                 f"; it has them for {names(present)}" if present else "; a direction needs both its languages chosen"
             )
-            raise NotCovered(f"corpus {manifest.root} has no {split} rows for {name} ({system.summary}){others}")
+            raise NotCovered(f"corpus {manifest.name} has no {split} rows for {name} ({system.summary}){others}")
         return tasks
 
     trained = covered("train")
@@ -122,6 +122,6 @@ def languages_heard(entries: Sequence[Entry], manifest: Manifest) -> set[str]:
     """The languages whose speech the entries need."""
     heard = set()
     for each in (each for each in entries if each.system.kind != "mt"):
-        heard |= set(spoken_languages(manifest, each.config))
+        heard |= {*spoken_languages(manifest, each.config), *(task.source for task in each.trained)}
         heard |= {start} if each.system.starts_from_english and (start := english(manifest)) else set()
     return heard

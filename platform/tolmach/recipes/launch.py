@@ -14,11 +14,13 @@ from filelock import FileLock, Timeout
 from tolmach.checks import check_ranges, resolve
 from tolmach.config import Config, PaperConfig, Run
 from tolmach.corpus.demo.compose import demo_corpus
-from tolmach.corpus.layouts import read_corpus
+from tolmach.corpus.exclusion import exclude
+from tolmach.corpus.layouts import find, read_found
+from tolmach.corpus.losses import check_some_audio
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
 from tolmach.modelcard import ModelCard
-from tolmach.places import local_path, places
+from tolmach.places import places
 from tolmach.recipes.choice import scorable
 from tolmach.recipes.entries import Entry, entry, paper_entries
 from tolmach.tasks import Task, names
@@ -81,8 +83,12 @@ def launch_evaluation(models: list[Path], recognisers: list[Path], wanted: Seque
 
 
 def _read(name: str, config: Run) -> Manifest:
-    root = demo_corpus(places(name, config).cache) if config.corpus is None else local_path("--corpus", config.corpus)
-    return read_corpus(root, extended=config.split != config.scored_split)
+    where = places(name, config)
+    corpora = find(config.corpus or [demo_corpus(where.cache)])
+    manifest = read_found(corpora, config.split != config.scored_split, config.max_loss)
+    if manifest.speech:
+        check_some_audio(manifest)
+    return exclude(manifest, config.exclude)
 
 
 @contextlib.contextmanager
@@ -95,7 +101,7 @@ def _running(name: str, config: Settings, manifest: Manifest, plan: str) -> Iter
     except Timeout:
         raise InputError(f"another job is writing to {where.out}: wait for it, or use another --out") from None
     with lock, quiet_console(where.out / "ray.log") as console:
-        corpus = "the built-in SYNTHETIC demo" if manifest.synthetic else manifest.root
+        corpus = "the built-in SYNTHETIC demo" if manifest.synthetic else manifest.name
         console.print(f"{name:8} {plan}")
         console.print(f"corpus   {corpus}, {len(manifest.utterances):,} {'clips' if manifest.speech else 'sentences'}")
         console.print(f"out      {where.out} (Ray's own messages go to ray.log there)")

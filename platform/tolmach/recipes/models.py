@@ -1,7 +1,7 @@
 """Each kind of model in the paper: what it is trained on, and where its encoder starts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tolmach.config import Config, TextTraining, Training
@@ -38,7 +38,9 @@ class Models:
         )
 
     def multilingual_st(self, name: str, tasks: Sequence[Task]) -> Stage:
-        return self._speech(f"{name}{self.suffix}", self._mixed(tasks), self.config.st, self.multilingual_asr())
+        """From the multilingual ASR encoder, unless the corpus has no transcripts."""
+        encoder = self.multilingual_asr() if spoken_languages(self.corpus.manifest, self.config) else None
+        return self._speech(f"{name}{self.suffix}", self._mixed(tasks), self.config.st, encoder)
 
     def mt(self, task: Task, add_reverse: bool) -> Stage:
         return self._text(f"mt{'-rev' * add_reverse}.{task.languages}", [task], self.config.mt, add_reverse)
@@ -50,15 +52,18 @@ class Models:
         return [*sorted({recognition(task.source) for task in tasks if self.config.with_asr}), *tasks]
 
     def _speech(self, name: str, tasks: Sequence[Task], training: Training, encoder: Stage | None = None) -> Stage:
-        manifest, clips, key = self.corpus.manifest, self.corpus.clips, (*tasks, bool(training.ctc_weight))
+        manifest, clips = self.corpus.manifest, self.corpus.clips.table
+        if not {recognition(task.source) for task in tasks} & {*manifest.tasks("asr")}:
+            training = replace(training, ctc_weight=0.0)
+        key = (*tasks, bool(training.ctc_weight))
         if key not in self._selections:
             data = select_speech(manifest, clips, tasks, "train", bool(training.ctc_weight))
             self._selections[key] = data, select_speech(manifest, clips, data.tasks or tasks, "dev", False)
-        return describe(name, *self._selections[key], self.config, training, encoder, manifest.synthetic, self.cache)
+        return describe(name, *self._selections[key], self.config, training, encoder, manifest, self.cache)
 
     def _text(self, name: str, tasks: Sequence[Task], training: TextTraining, add_reverse: bool = False) -> Stage:
         manifest, key = self.corpus.manifest, (*tasks, add_reverse)
         if key not in self._selections:
             data = select_text(manifest, tasks, "train", add_reverse)
             self._selections[key] = data, select_text(manifest, data.tasks or tasks, "dev")
-        return describe(name, *self._selections[key], self.config, training, None, manifest.synthetic, self.cache)
+        return describe(name, *self._selections[key], self.config, training, None, manifest, self.cache)

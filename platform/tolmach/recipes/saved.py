@@ -16,5 +16,5 @@ def score_saved(job: Job[Run], manifest: Manifest, name: str, what: Decoding) ->
     splits = manifest.utterances["split"].take(utterances).unique().to_pylist()
     languages = {task.source for task in what.tasks if task.kind != "mt"}
     rate = ModelCard.of_ensemble(what.recognisers or what.models).sample_rate
-    corpus = prepare(job, manifest, shards_of(manifest, job.config, job.places.cache, languages, splits, rate))
+    corpus = prepare(job, manifest, shards_of(manifest, job.config, job.places.cache, languages, rate, splits))
     return evaluate(job, corpus, {name: [what]})[0]

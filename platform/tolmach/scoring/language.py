@@ -27,5 +27,9 @@ class LanguageModel:
 
     def strays(self, text: str, language: str) -> bool:
         """Whether another of the corpus's languages clearly fits the text better."""
+        return self.strangeness(text, language) > 1
+
+    def strangeness(self, text: str, language: str) -> float:
+        """By how much the best language fits better, where 1 is clearly."""
         fit = self._log_probs[_grams(text)].sum(0)
-        return bool(fit.max() - fit[self._languages.index(language)] > _MARGIN)
+        return float(fit.max() - fit[self._languages.index(language)]) / _MARGIN

@@ -7,14 +7,15 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from tolmach import artifacts, features, vocab
-from tolmach.config import Architecture, Augment, Config, Subwords, TextTraining, Training
+from tolmach.audio import RATE
+from tolmach.config import UNCHANGED, Architecture, Augment, Config, Subwords, TextTraining, Training
 from tolmach.core import checkpoint
 from tolmach.core.fbank import FRAMES_PER_SECOND
 from tolmach.corpus.selection import Selection
 from tolmach.errors import InputError
+from tolmach.manifest import Manifest
 from tolmach.workers.fit import MODEL_FOLDER
 
-UNCHANGED = Augment(frequency_masks=0, time_masks=0)
 _ARITHMETIC = 1  # raise it when the same settings give other weights, by more than rounding and dropout's draws
 
 
@@ -87,7 +88,7 @@ def describe(
     config: Config,
     training: Training,
     encoder: Stage | None,
-    synthetic: bool,
+    manifest: Manifest,
     cache: Path,
 ) -> Stage:
     if not data.tasks:
@@ -103,13 +104,15 @@ def describe(
         method = Method(training.model, training.vocab, UNCHANGED, training, training.temperature, *shared)
     else:
         method = Method(config.model, config.vocab, config.augment, training, config.temperature, *shared)
-    inputs = {
+    inputs: dict[str, object] = {
         "formats": [_ARITHMETIC, features.FORMAT, vocab.FORMAT, checkpoint.FORMAT],
         "data": [data.fingerprint, dev.fingerprint if training.keep == "best" else None],
-        "synthetic": synthetic,
+        "synthetic": manifest.synthetic,
         "encoder": encoder.folder.name if encoder else None,
         "method": method if len(data.tasks) > 1 else replace(method, temperature=1.0),
     }
+    if manifest.sample_rate != RATE:
+        inputs["sample_rate"] = manifest.sample_rate
     return Stage(name, data, dev, method, encoder, inputs, artifacts.locate(cache, data.tasks[-1].kind, inputs))
 
 

@@ -4,13 +4,12 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach.cluster import run
 from tolmach.config import Run
-from tolmach.manifest import SPEAKER_TRAITS, Manifest
+from tolmach.manifest import SPEAKER_TRAITS
 from tolmach.scoring import outputs
 from tolmach.scoring.language import LanguageModel
 from tolmach.scoring.scores import GroupScore, Mean, Score, count, group_scores, means, scores
@@ -20,7 +19,6 @@ from tolmach.stages.job import Job
 from tolmach.stages.prepare import Corpus
 
 FAULTS = ("unreadable", "empty", "cut", "wrong_language", "wrong_script")
-_SAMPLE_SENTENCES = 2000
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ def evaluate(job: Job[Run], corpus: Corpus, systems: Mapping[str, Sequence[Decod
     every = [decoding for decodings in systems.values() for decoding in decodings]
     job = replace(job, cluster=job.cluster.shared_among(len(every)))
     tables = iter(run.side_by_side(job.cluster, functools.partial(decode, job, corpus), every))
-    strays = functools.cache(_language_model(corpus.manifest).strays)
+    strays = functools.cache(LanguageModel(corpus.manifest.samples()).strays)
     return [
         _score(
             job.config,
@@ -82,12 +80,3 @@ def _score(
     notes = {"format": str(outputs.FORMAT), "synthetic": str(synthetic).lower(), "repeats": str(repeats).lower()}
     table = pa.concat_tables(parts).replace_schema_metadata(notes)
     return Evaluation(system, decodings, found, means(found, not synthetic), groups, faults, table, synthetic)
-
-
-def _language_model(manifest: Manifest) -> LanguageModel:
-    tables = (manifest.translations, manifest.utterances)
-    texts, samples = pa.concat_tables(table.select(["language", "text", "split"]) for table in tables), {}
-    for language in texts["language"].unique().to_pylist():
-        text = texts.filter((pc.field("language") == language) & (pc.field("split") == "train"))["text"]
-        samples[language] = text.take(np.arange(0, len(text), len(text) // _SAMPLE_SENTENCES + 1)).to_pylist()
-    return LanguageModel(samples)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from rich.console import Console
@@ -36,7 +37,9 @@ def start(
     name = f"{system} (synthetic demo)" if manifest.synthetic else system
     with (
         track(places.tracking, places.out, name, flatten(config), tags) as tracker,
-        connect(config.workers, [manifest.root, places.cache]) as cluster,
+        connect(
+            config.workers, [*(Path(str(root)) for root in manifest.roots if root.is_local), places.cache]
+        ) as cluster,
     ):
         console.print(f"cluster  {cluster}")
         yield Job(system, config, places, cluster, tracker, console)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from tolmach import artifacts
-from tolmach.audio import RATE
 from tolmach.cluster.data import write_shards
 from tolmach.config import Run
+from tolmach.corpus.losses import check_audio
 from tolmach.features import Clips, Shard, shards
 from tolmach.manifest import SPLITS, Manifest
 from tolmach.stages.job import Job
@@ -27,17 +27,15 @@ def shards_of(
     config: Run,
     cache: Path,
     languages: Collection[str],
+    rate: int | None,
     splits: Collection[str] = SPLITS,
-    rate: int | None = RATE,
 ) -> list[Shard]:
     """No shard mixes languages or splits, so a job that needs only some of them finds another job's shards."""
     found: list[Shard] = []
     for language in sorted(languages):
         for split in splits:
             part = manifest.utterances.filter((pc.field("language") == language) & (pc.field("split") == split))
-            found += shards(
-                cache / "features", manifest.root, part["clip"].to_pylist(), config.features == "stored", rate
-            )
+            found += shards(cache / "features", part, config.features == "stored", rate)
     return found
 
 
@@ -51,4 +49,6 @@ def prepare(job: Job[Run], manifest: Manifest, every: list[Shard]) -> Corpus:
                 advance(done, "")
     elif every:
         job.console.print("features cached")
-    return Corpus(manifest, Clips(every, manifest.utterances["clip"]))
+    corpus = Corpus(manifest, Clips(every, manifest.utterances))
+    check_audio(manifest, corpus.clips.table, job.config.max_loss)
+    return corpus

@@ -1,7 +1,5 @@
 """Put a run's results in its folder, in MLflow and on the screen."""
 
-import csv
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import pyarrow.parquet as pq
 
 from tolmach import __version__, artifacts
 from tolmach.config import Config, Run, flatten
+from tolmach.corpus import sheets
 from tolmach.modelcard import ModelCard
 from tolmach.presets import changed_flags
 from tolmach.saved import copy_model, remove_model
@@ -24,22 +23,8 @@ from tolmach.tables import show_scores
 
 def account(job: Job[Run], left_out: Sequence[pa.Table]) -> None:
     """Say how many rows are left out, and list them."""
-    rows = pa.concat_tables(left_out)
-    rows = rows.group_by(rows.column_names, use_threads=False).aggregate([])  # stages may leave out the same row
-    with artifacts.replacing(job.places.out / "left_out.tsv") as scratch, scratch.open("w", encoding="utf-8") as file:
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow(rows.column_names)
-        for batch in rows.to_batches(10_000):
-            writer.writerows([_as_text(cell) for cell in row.values()] for row in batch.to_pylist())
-    for reason in sorted(rows["reason"].unique().to_pylist()):
-        splits = Counter(rows["split"].filter(pc.equal(rows["reason"], reason)).to_pylist())
-        counts = ", ".join(f"{count:,} {split}" for split, count in sorted(splits.items()))
-        job.console.print(f"left out {counts} rows: {reason} (see left_out.tsv)")
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
+    for line in sheets.account(job.places.out, left_out):
+        job.console.print(line)
 
 
 def publish(job: Job[Run], evaluation: Evaluation, with_models: bool) -> None:
@@ -76,7 +61,11 @@ def publish_tables(job: Job[Config], evaluations: Sequence[Evaluation]) -> None:
 
 
 def _corpus_name(job: Job[Run], evaluation: Evaluation) -> str:
-    return "the SYNTHETIC demo corpus: not a result on real speech" if evaluation.synthetic else str(job.config.corpus)
+    return (
+        "the SYNTHETIC demo corpus: not a result on real speech"
+        if evaluation.synthetic
+        else " ".join(job.config.corpus)
+    )
 
 
 def _copy_models(out: Path, decodings: Sequence[Decoding]) -> None:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tolmach import artifacts, audio, vocab
+from tolmach import artifacts, vocab
 from tolmach.cluster import run
-from tolmach.config import Augment, Config
+from tolmach.config import UNCHANGED, Augment, Config
 from tolmach.core.sampler import Plan
 from tolmach.corpus.selection import Selection
 from tolmach.loader import Loader
 from tolmach.manifest import digest
 from tolmach.modelcard import ModelCard
-from tolmach.stages.describe import UNCHANGED, Stage
+from tolmach.stages.describe import Stage
 from tolmach.stages.job import Job
 from tolmach.stages.prepare import Corpus
 from tolmach.terminal import duration, progress
@@ -80,7 +80,7 @@ def _fit(job: Job[Config], corpus: Corpus, stage: Stage, forecast: _Forecast, fo
         tags, clips = [vocabulary.tags[task.target] for task in selection.tasks], None if text else corpus.clips
         return Loader(selection.rows, clips, plan, tags, vocabulary, ctc, policy, method.seed, job.config.pass_frames)
 
-    card = ModelCard(method.model, languages, audio.RATE, len(ctc or ()))
+    card = ModelCard(method.model, languages, corpus.manifest.sample_rate, len(ctc or ()))
     card = replace(card, synthetic=corpus.manifest.synthetic, tasks=[str(task) for task in data.tasks])
     card = replace(card, sample_rate=None, tokens_per_frame=_TOKENS_PER_SOURCE_TOKEN) if text else card
     fit = Fit(

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tolmach import artifacts
-from tolmach.corpus.covost import SYNTHETIC_MARK
 from tolmach.corpus.demo import grammar
+from tolmach.corpus.layouts import SYNTHETIC_MARK
 
 BANK = Path(__file__).parent / "bank"
 RATE = 16_000
