@@ -69,7 +69,10 @@ class Location:
 
     def info(self) -> fs.FileInfo:
         system, path = self._opened()
-        return system.get_file_info(path)
+        try:
+            return system.get_file_info(path)
+        except Exception as error:  # the Hub's client has errors of its own
+            raise InputError(f"cannot reach {self}: {error}") from None
 
     def is_file(self) -> bool:
         return self.info().type == fs.FileType.File

@@ -40,23 +40,19 @@ def test_the_real_slice_has_its_published_splits(shared):
     assert len(manifest.translations) + len(manifest.left_out) == 16_898
 
 
-def test_every_real_table_has_a_row_for_each_line(shared):
-    for path in shared.glob("data/[ct][os]*/*/*.tsv"):
-        assert len(read_table(path, ["path"])) == len(path.read_bytes().splitlines()) - 1, path
-
-
-@pytest.mark.parametrize("name", ["tsv/pt/covost_v2.pt_en.tsv", "covost/zh-CN/covost_v2.zh-CN_en.tsv"])
-def test_real_references_keep_their_unbalanced_quotes(shared, name):
-    lines = (shared / "data" / name).read_bytes().decode().split("\n")[1:-1]
-    read = read_table(shared / "data" / name, ["path", "translation"])["translation"]
-    assert read.to_pylist() == [line.split("\t")[1].strip(" ") for line in lines]
-
-
-def test_early_common_voice_is_unquoted_as_a_csv_reader_does(shared):
-    path = shared / "data/tsv/tr-2019/test.tsv"
-    with path.open(encoding="utf-8", newline="") as file:
-        theirs = [row["sentence"].strip() for row in csv.DictReader(file, delimiter="\t")]
-    assert read_table(path, ["path", "sentence"])["sentence"].to_pylist() == theirs
+def test_every_real_table_has_a_row_for_each_line_and_its_text_unchanged(shared):
+    paths = sorted(shared.glob("data/**/*.tsv"))
+    assert len(paths) == 51
+    for path in paths:
+        text = path.read_bytes().decode()
+        lines = [line.removesuffix("\r") for line in text.split("\n")[:-1]]
+        # Common Voice's early releases were written by a CSV writer. CoVoST's quotes belong to its text.
+        quoted = '""' in text and "client_id" in lines[0]
+        header, *rows = csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE)
+        read = read_table(path, names := [name for name in ("sentence", "translation") if name in header])
+        assert len(read) == text.count("\n") - 1
+        for name in names:
+            assert read[name].to_pylist() == [row[header.index(name)].strip(" ") for row in rows], path
 
 
 @pytest.mark.parametrize(
@@ -91,8 +87,8 @@ def test_tables_may_stand_above_their_language_folders(corpus):
 
 
 def test_quotes_and_escapes_in_a_released_table_belong_to_the_text(corpus):
-    (corpus / TABLE).write_text('path\ttranslation\tsplit\n0.wav\t"Ja."\ttrain\n1.wav\ta\\\\b\ttrain\n')
-    assert read_corpus(corpus).rows(EN_DE, "train")["text"].to_pylist() == ['"Ja."', "a\\b"]
+    (corpus / TABLE).write_text('path\ttranslation\tsplit\n0.wav\t"Ja."\ttrain\n1.wav\ta\\\\b\\\tc\ttrain\n')
+    assert read_corpus(corpus).rows(EN_DE, "train")["text"].to_pylist() == ['"Ja."', "a\\b\tc"]
 
 
 def test_only_train_and_train_covost_reach_training(corpus):

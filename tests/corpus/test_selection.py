@@ -19,7 +19,8 @@ def test_training_leaves_out_what_it_cannot_use_and_says_why(tmp_path):
     rows = "".join(f"{number}.wav\t{text}\ttrain\n" for number, text in enumerate(texts))
     (corpus / "covost_v2.fr_en.tsv").write_text("path\ttranslation\tsplit\n" + rows, "utf-8")
 
-    chosen = select_speech(*extract(corpus, tmp_path / "cache"), FR_EN, "train", transcripts=False)
+    manifest, clips = extract(corpus, tmp_path / "cache")
+    chosen = select_speech(manifest, clips.table, FR_EN, "train", transcripts=False)
     assert chosen.rows["text"].to_pylist() == texts[8:]
     assert chosen.left_out["line"].to_pylist() == list(range(2, 10))
     clues = ["missing", "decoded", "audio is empty", "3000", "text is empty", "removal", "removal", "512"]

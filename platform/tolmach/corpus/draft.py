@@ -45,7 +45,7 @@ def firsts(*keys: pa.ChunkedArray) -> np.ndarray:
 
 
 def repeats(key: np.ndarray, text: pa.ChunkedArray) -> np.ndarray:
-    """Which rows have the key and the text of an earlier one. Few keys come twice, and only their texts are compared."""
+    """Which rows have the key and the text of an earlier one. Texts are compared only where a key comes twice."""
     ordered, found = np.sort(key), np.zeros(len(key), bool)
     if len(rows := np.flatnonzero(np.isin(key, ordered[1:][ordered[1:] == ordered[:-1]]))):
         found[rows] = firsts(pa.chunked_array([key[rows]]), text.take(rows)) != np.arange(len(rows))

@@ -121,6 +121,9 @@ def _clips(path: Location, rows: pa.Table, audio_root: Location) -> tuple[pa.Chu
 
 
 def _stretches(path: Location, rows: pa.Table) -> list[str]:
+    if "start" in rows.column_names:
+        unsaid = pc.and_(pc.equal(rows["start"], ""), pc.not_equal(column(rows, "end"), ""))
+        refuse(path, rows["line"], unsaid, "there is an end but no start: write 0 for the recording's beginning")
     found = []
     for start, end, duration in zip(
         *(_seconds(path, rows, name) for name in ("start", "end", "duration")), strict=True
@@ -133,6 +136,7 @@ def _stretches(path: Location, rows: pa.Table) -> list[str]:
 def _seconds(path: Location, rows: pa.Table, name: str) -> list[float | None]:
     """Seconds with a point or a comma, or hours:minutes:seconds."""
     cells, found = column(rows, name), list[float | None]()
+    cells = pc.replace_substring_regex(cells, r"^(\d{1,3})(?:,(\d{3}\.)|[.\pZ](\d{3},))", r"\1\2\3")  # 1,200.5
     thousands = pc.match_substring_regex(cells, r"^[1-9]\d{0,2},\d{3}$")
     if not pc.any(pc.and_not(pc.match_substring_regex(cells, r"^[\d:]*,\d*$"), thousands)).as_py():
         refuse(

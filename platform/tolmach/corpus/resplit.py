@@ -50,7 +50,7 @@ def fill_splits(draft: Draft, strict: bool = False) -> Draft:
     names = np.where(is_first | (splits == TRAIN) | (given > TRAIN), splits, splits + RAW_SPLITS.index("train_covost"))
 
     open_ = (raw == NONE) | (strict & (is_extra | (PLAIN[raw] == TRAIN) & (splits[owner] != TRAIN)))
-    lost = open_ & (splits[owner] == NONE)
+    lost = open_ & ((splits[owner] == NONE) | is_extra & (splits[owner] == TRAIN))
     gone = with_columns(draft.uses.filter(lost), clip=draft.utterances["clip"].take(owner[lost]))
     left_out = pa.concat_tables([draft.left_out, listed(gone, "speaker and sentence are in different splits")])
     uses = with_columns(draft.uses, split=pa.array(RAW_SPLITS).take(np.where(open_, names[owner], raw)))

@@ -19,7 +19,7 @@ from tolmach.storage import Location
 
 MAX_CELL_CHARACTERS = 10_000
 JSON_LINES = (".jsonl", ".ndjson", ".json")
-_MAX_ROW_BYTES = 2**20
+_MAX_ROW_CHARACTERS = 1_000_000
 _HEADER_WITHIN = 20
 _QUOTED_CELL = '^"([^"]|"")*"$'
 
@@ -200,16 +200,14 @@ def _read_json_lines(
     cells: dict[str, list[str]] = {name: [] for name in names}
     present, lines = set[str](), []
     keys_of = functools.cache(lambda keys: {name: keys[where[0]] for name, where in _match(keys, names).items()})
-    with io.BufferedReader(path.open(), 2**20) as file:
-        for number, line in enumerate(iter(lambda: file.readline(_MAX_ROW_BYTES), b""), 1):
+    with io.TextIOWrapper(path.open(), "utf-8-sig", "surrogateescape") as file:
+        for number, line in enumerate(iter(lambda: file.readline(_MAX_ROW_CHARACTERS), ""), 1):
             if not line.strip():
                 continue
-            if len(line) == _MAX_ROW_BYTES:
-                raise InputError(f"{path}, line {number}: a row is over {_MAX_ROW_BYTES // 2**20} MB")
+            if len(line) == _MAX_ROW_CHARACTERS:
+                raise InputError(f"{path}, line {number}: a row is over {_MAX_ROW_CHARACTERS:,} characters")
             try:
-                row = json.loads(
-                    line.decode("utf-8-sig"), parse_float=str, parse_int=str, parse_constant=lambda _: None
-                )
+                row = json.loads(line.lstrip("\ufeff"), parse_float=str, parse_int=str, parse_constant=lambda _: None)
                 keys = keys_of(tuple(row.keys()))
                 for name, values in cells.items():
                     values.append(_cell(name, row[keys[name]]) if name in keys else "")
@@ -229,7 +227,7 @@ def _read_json_lines(
 def _cell(name: str, value: object) -> str:
     if not isinstance(value, str | None):
         raise ValueError(f"{name} must be text or a number")
-    (value or "").encode()  # half a surrogate pair is no text
+    (value or "").encode()  # refuses bytes that were not UTF-8, and half a surrogate pair
     return value or ""
 
 
