@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test quick lint install
+.PHONY: demo dashboard test quick lint install
 
 demo: $(INSTALLED)
 	$(BIN)/python jobs/a2a.py
+
+dashboard: $(INSTALLED)
+	$(BIN)/tolmach dashboard
 
 test: $(INSTALLED)
 	$(BIN)/pytest

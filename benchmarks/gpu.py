@@ -147,7 +147,7 @@ def decoding(model: Model) -> dict[str, Any]:
     card = ModelCard(model.shape, ["zh"], 16_000, tokens_per_frame=0, extra_tokens=DECODED_TOKENS)
     with tempfile.TemporaryDirectory() as folder:
         save_model(Path(folder), card, vocabulary, model.state_dict())
-        gpu, cpu = (Translator([Path(folder)], device) for device in ("cuda", "cpu"))
+        gpu, cpu = (Translator.load([Path(folder)], device) for device in ("cuda", "cpu"))
     clips = [NOISE[start : start + frames] for start, frames in enumerate(np.sort(FRAMES[:DECODED_CLIPS]))]
 
     def ours(chosen: Sequence[Any], translator: Translator = gpu) -> list[str]:

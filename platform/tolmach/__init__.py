@@ -17,4 +17,4 @@ def load(model: str | os.PathLike[str], device: str | None = None) -> "Translato
     """Open a model's folder for translating, on `device`: by default a GPU if there is one."""
     from tolmach.workers.translate import Translator
 
-    return Translator([Path(model)], device)
+    return Translator.load([Path(model)], device)

@@ -11,7 +11,7 @@ MAX_BEAM = 100
 _POSITIVE = {
     *("steps", "workers", "temperature", "pass_frames", "width", "feed_forward", "heads", "encoder_layers"),
     *("decoder_layers", "channels", "size", "batch_frames", "bucket_frames", "learning_rate"),
-    *("clip_norm", "checkpoint_every", "average", "beam"),
+    *("clip_norm", "checkpoint_every", "average", "beam", "vocab_size"),
 }
 _BELOW = {
     "beta2": 1,
@@ -21,18 +21,21 @@ _BELOW = {
     "beam": MAX_BEAM + 1,
     "convolutions": 6,
     "seed": 2**32,
+    "seeds": 2**32,
 }
 
 
 def check_ranges(settings: Any) -> None:
     """Refuse a number that its setting cannot take, naming the flag."""
     for name, value in flatten(settings).items():
-        if isinstance(value, int | float):
+        for number in (
+            each for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, int | float)
+        ):
             flag, field = "--" + name.replace("_", "-"), name.rpartition(".")[2]
-            if not math.isfinite(value) or value < 0 or (value == 0 and field in _POSITIVE):
-                raise InputError(f"{flag} is {value}: it must be {'above 0' if field in _POSITIVE else '0 or more'}")
-            if value >= _BELOW.get(field, math.inf):
-                raise InputError(f"{flag} is {value}: it must be below {_BELOW[field]}")
+            if not math.isfinite(number) or number < 0 or (number == 0 and field in _POSITIVE):
+                raise InputError(f"{flag} is {number}: it must be {'above 0' if field in _POSITIVE else '0 or more'}")
+            if number >= _BELOW.get(field, math.inf):
+                raise InputError(f"{flag} is {number}: it must be below {_BELOW[field]}")
 
 
 def resolve(config: AnyConfig) -> AnyConfig:

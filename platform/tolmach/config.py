@@ -123,6 +123,18 @@ class TextTraining(Training):
 
 
 @dataclass(frozen=True)
+class Pretraining:
+    """Where the ASR stages differ from the job's own settings. Jobs that agree on these share their encoders."""
+
+    temperature: float | None = None
+    """Default: --temperature."""
+    vocab_kind: Literal["char", "bpe"] | None = None
+    """Default: --vocab.kind."""
+    vocab_size: int | None = None
+    """Default: --vocab.size."""
+
+
+@dataclass(frozen=True)
 class Cascade:
     """The two systems that the job `cascade` joins."""
 
@@ -221,6 +233,7 @@ class Config(Run):
     st: Training = Training(freeze_encoder=1000)
     mt: TextTraining = _TEXT
     multi_mt: TextTraining = _MULTI_TEXT
+    pretraining: Pretraining = Pretraining()
     cascade: Cascade = Cascade()
 
 
@@ -230,6 +243,24 @@ class PaperConfig(Config):
 
     systems: tuple[str, ...] = ()
     """Rows of the tables, such as ST C-ST+Rev A2E-M. Default: all that the corpus allows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepConfig(Config):
+    """Train a system with several settings, rank them on dev, and score the winner on --split."""
+
+    vary: tuple[str, ...] = ()
+    """Settings and their values, such as temperature=1,2,5; or, with --trials, ranges such as st.dropout=0..0.3."""
+    trials: int | None = None
+    """Draw this many settings at random; 0 for the whole grid, which is the default except in the joint search."""
+    seeds: tuple[int, ...] = ()
+    """Train each setting with each of these. Default: --seed."""
+    early_stop: bool = False
+    """In a random search, stop the worse half of the trials at 20%, 40% and 80% of their steps (ASHA)."""
+    measure: Literal["chrF", "BLEU"] = "chrF"
+    """Its mean over the directions ranks the trials. Recognisers are ranked by their error rates."""
+    system: str = "a2a"
+    """Any that `tolmach run` takes, but the paper."""
 
 
 # Where and how a job runs. None of these changes its result, so it may resume with other values.

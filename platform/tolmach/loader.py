@@ -65,4 +65,4 @@ class Loader:
         spelt = [self.ctc_vocabulary.encode(text) if self.ctc_vocabulary else [] for text in chosen["source"]]
         transcripts = stack([np.array(ids, np.int64) for ids in spelt], PAD)
         frames = np.array([len(clip) for clip in features])
-        return Batch(np.concatenate(features), frames, stack(tokens, PAD), transcripts)
+        return Batch(np.concatenate(features), frames, stack(tokens, PAD), transcripts, tuple(chosen["task"]))

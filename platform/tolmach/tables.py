@@ -15,6 +15,7 @@ from tolmach.scoring.scores import Mean, Score
 if TYPE_CHECKING:
     from tolmach.corpus.extend import Usage
     from tolmach.corpus.stats import Size
+    from tolmach.dashboards.outcomes import Sweep
 
 
 def _show(console: Console, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -142,3 +143,10 @@ def show_review(
         console.print("{rows:,} {split} rows share their {what} with {other_split}".format(**row))
     if not shared:
         console.print("No speaker, sentence or audio is in two splits.")
+
+
+def show_ranking(console: Console, sweep: Sweep) -> None:
+    console.print(f"\nThe settings on dev, by the mean over tasks of {sweep.measure}, or of the error rate\n")
+    _show(console, ["setting", "mean", "lowest seed", "highest seed", "seeds"], sweep.rows())
+    for outcome in (outcome for outcome in sweep.outcomes if outcome.status != "finished"):
+        console.print(f"{outcome.name}: {outcome.status}: {outcome.cause}")

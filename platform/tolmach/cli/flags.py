@@ -11,7 +11,7 @@ from tyro import _errors as refusals  # tyro's only hook for its errors; it is p
 from tolmach.errors import InputError
 
 T = TypeVar("T")
-_LISTS = ("--corpus", "--exclude", "--lm")
+_LISTS = ("--corpus", "--exclude", "--lm", "--vary")
 
 
 def parse(kind: type[T], prog: str, arguments: Sequence[str], default: T | None = None) -> T:
@@ -37,7 +37,7 @@ def _gathered(arguments: Sequence[str]) -> list[str]:
             values = others if argument.startswith("-") else values
             values.append(argument)
     if empty := [flag for flag, given in lists.items() if not given]:  # as from a variable that is not set
-        raise InputError(f"{empty[0]} needs a path")
+        raise InputError(f"{empty[0]} needs a value")
     return [*others, *(word for flag, given in lists.items() for word in (flag, *given))]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from tolmach import __version__
 from tolmach.errors import InputError
 from tolmach.recipes.systems import SYSTEMS
+from tolmach.sweeps.space import SWEEPS
 
 _HELP = """\
 usage: tolmach COMMAND ...
@@ -13,10 +14,13 @@ usage: tolmach COMMAND ...
 Train, tune and evaluate multilingual speech translation.
 
   run SYSTEM      train and score a system
+  sweep NAME      train a system with several settings, and rank them
   translate       translate audio files with a saved model
   evaluate        score a saved model, ensemble or cascade on a corpus
   score           score any system's output against references
   compare         test whether runs or outputs really differ
+  report          draw runs in one page
+  dashboard       open MLflow's pages on the local runs
   corpus          describe (stats), check or split a corpus
   import-fairseq  turn a fairseq checkpoint into a model
 
@@ -40,6 +44,8 @@ def main() -> None:
             print(f"tolmach {__version__}")
         case ["run", "-h" | "--help"]:
             print(_RUN_HELP + "\n`tolmach run SYSTEM --help` lists the flags.")
+        case ["sweep"] | ["sweep", "-h" | "--help"]:
+            print(f"usage: tolmach sweep {'|'.join(SWEEPS)} [FLAGS]\n\nEach has its own --help.")
         case ["corpus"] | ["corpus", "-h" | "--help"]:
             print(_CORPUS_HELP)
         case ["corpus", command, *arguments]:
@@ -49,7 +55,7 @@ def main() -> None:
 
 
 def _dispatch(command: str, arguments: list[str]) -> None:
-    from tolmach.cli import corpus, job, models, scores
+    from tolmach.cli import corpus, job, models, scores, tuning
     from tolmach.cli.flags import parse, plain_errors
 
     commands: dict[str, type[Callable[[], None]]] = {
@@ -57,6 +63,8 @@ def _dispatch(command: str, arguments: list[str]) -> None:
         "evaluate": job.Evaluate,
         "score": scores.Score,
         "compare": scores.Compare,
+        "report": tuning.Report,
+        "dashboard": tuning.Dashboard,
         "corpus stats": corpus.Stats,
         "corpus check": corpus.Check,
         "corpus split": corpus.Split,
@@ -68,7 +76,13 @@ def _dispatch(command: str, arguments: list[str]) -> None:
                 job.run(name, flags)
             case "run", _:
                 raise InputError(f"`tolmach run` takes a system first: choose from {', '.join(_JOBS)}")
+            case "sweep", [sweep, *flags] if (name := sweep.lower().replace("-", "_")) in SWEEPS:
+                tuning.sweep(name, flags)
+            case "sweep", [first, *_] if first.startswith("--"):
+                tuning.sweep("custom", arguments)
+            case "sweep", _:
+                raise InputError(f"`tolmach sweep` takes a name first: choose from {', '.join(SWEEPS)}")
             case _ if command in commands:
                 parse(commands[command], f"tolmach {command}", arguments)()
             case _:
-                raise InputError(f"unknown command {command!r}: choose from run, {', '.join(commands)}")
+                raise InputError(f"unknown command {command!r}: choose from run, sweep, {', '.join(commands)}")

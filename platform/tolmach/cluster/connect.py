@@ -17,6 +17,7 @@ import tolmach
 from tolmach.cluster import EMBEDDED
 from tolmach.errors import InputError
 
+EMBEDDED_MARK = "TOLMACH_EMBEDDED_RAY"  # in the environment of an embedded cluster's workers
 _MOST_AT_ONCE = 8  # each costs several of Ray Train's processes on the head
 
 
@@ -27,15 +28,23 @@ class Cluster:
     gpus: int
     asked: int | None  # --workers
     at_once: int = 1  # models that are trained, or decoded with, side by side
+    trials: int = 1  # of a sweep, which run side by side and each have `at_once` models
 
     @property
     def workers(self) -> int:
         """For each model. With GPUs, each worker has one."""
-        return self.asked or self.gpus // self.at_once or 1
+        return self.asked or self.gpus // self.models or 1
+
+    @property
+    def models(self) -> int:
+        return self.at_once * self.trials
 
     def shared_among(self, models: int) -> "Cluster":
-        room = (self.gpus or self.cores) // (self.asked or 1)
-        return replace(self, at_once=max(1, min(models, room, _MOST_AT_ONCE)))
+        room = min(_MOST_AT_ONCE, (self.gpus or self.cores) // (self.asked or 1)) // self.trials
+        return replace(self, at_once=max(1, min(models, room)))
+
+    def among_trials(self, trials: int) -> "Cluster":
+        return replace(self, trials=self.shared_among(trials).at_once)
 
     @property
     def seating(self) -> str:
@@ -86,7 +95,9 @@ def _start_embedded(home: Path) -> None:
     real_home = str(Path.home())
     os.environ["HOME"] = str(home)
     try:
-        ray.init(address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home}})
+        ray.init(
+            address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home, EMBEDDED_MARK: "1"}}
+        )
     finally:
         os.environ["HOME"] = real_home
 

@@ -17,9 +17,11 @@ import ray.train
 import torch
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.v2._internal.callbacks import PlacementGroupCleanerCallback
+from ray.util.placement_group import PlacementGroup
 from ray.util.queue import Queue
 
-from tolmach.cluster.connect import Cluster
+from tolmach.cluster.connect import EMBEDDED_MARK, Cluster
 from tolmach.cluster.data import TOKEN_CPU, batch_datasets, read_steps
 from tolmach.errors import InputError
 from tolmach.loader import Loader
@@ -36,14 +38,14 @@ _idle_queues: list[Queue] = []  # each is a process, which takes a second to sta
 
 def train(cluster: Cluster, fit: Fit, loader: Loader, listen: Listener) -> None:
     """Run `fit` on every worker, fed by Ray Data, and pass their reports to `listen`."""
-    spare = cluster.cores // (cluster.workers * cluster.at_once) - 1
+    spare = cluster.cores // (cluster.workers * cluster.models) - 1
     datasets = batch_datasets(loader, range(fit.start, fit.settings.steps), cluster.workers, max(1, spare))
     limits = ray.data.ExecutionResources.for_limits(object_store_memory=_PREFETCH_BYTES)
     options = ray.data.ExecutionOptions(preserve_order=True, resource_limits=limits)
 
     def launch(news: Queue) -> None:
         with tempfile.TemporaryDirectory(prefix="tolmach-") as scratch:
-            TorchTrainer(
+            _Trainer(
                 _fit,
                 train_loop_config={"fit": [ray.put(fit)], "news": news, "sharing": _sharing(cluster)},
                 torch_config=_OneMachine(meeting=Path(scratch, "meeting")) if cluster.nodes == 1 else TorchConfig(),
@@ -59,12 +61,27 @@ def train(cluster: Cluster, fit: Fit, loader: Loader, listen: Listener) -> None:
                 dataset_config=ray.train.DataConfig(datasets_to_split=[], execution_options=options),
             ).fit()
 
-    _relay(launch, listen)
+    seats: list[PlacementGroup] = []
+    try:
+        relay(launch, lambda item: seats.append(item) if isinstance(item, PlacementGroup) else listen(item))
+    except BaseException:
+        for group in seats:  # or a trial that fails or is stopped would keep its GPUs from the next
+            ray.util.remove_placement_group(group)
+        raise
+
+
+class _Trainer(TorchTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        """Ray's cleaner asks the dashboard, which an embedded cluster lacks, and then delays a stage's end by 12 s."""
+        usual, embedded = super()._create_default_callbacks(), os.environ.get(EMBEDDED_MARK)
+        return [each for each in usual if not (embedded and isinstance(each, PlacementGroupCleanerCallback))]
 
 
 def _fit(given: dict[str, Any]) -> None:
     context = ray.train.get_context()
     rank = context.get_world_rank()
+    if rank == 0 and (group := ray.util.get_current_placement_group()):
+        given["news"].put(group)
     with _seated(
         rank,
         context.get_world_size(),
@@ -85,7 +102,7 @@ def each(cluster: Cluster, work: Callable[[Seat], T], listen: Listener) -> list[
             return work(seat)
 
     shared = ray.put(work)
-    return _relay(lambda news: ray.get([run.remote(shared, rank, news) for rank in range(cluster.workers)]), listen)
+    return relay(lambda news: ray.get([run.remote(shared, rank, news) for rank in range(cluster.workers)]), listen)
 
 
 def side_by_side(cluster: Cluster, work: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
@@ -99,7 +116,7 @@ def side_by_side(cluster: Cluster, work: Callable[[Item], T], items: Sequence[It
 
 def _sharing(cluster: Cluster) -> int:
     """How many of the job's workers a node gets."""
-    return math.ceil(cluster.workers * cluster.at_once / cluster.nodes)
+    return math.ceil(cluster.workers * cluster.models / cluster.nodes)
 
 
 @contextlib.contextmanager
@@ -114,9 +131,13 @@ def _seated(rank: int, workers: int, on_this_node: int, device: str, news: Queue
     except (InputError, OSError) as error:
         news.put(getattr(error, "cause", error))  # as it is, before Ray wraps it in tracebacks
         raise
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            news.put(InputError(f"out of memory on {device}: lower --pass-frames, or the model's size"))
+        raise
 
 
-def _relay(launch: Callable[[Queue], T], listen: Listener) -> T:
+def relay(launch: Callable[[Queue], T], listen: Listener) -> T:
     """Run `launch` in a thread, and `listen` here. Off the main thread, Ray Train leaves Ctrl-C to us."""
     try:
         news = _idle_queues.pop()

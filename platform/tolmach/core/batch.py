@@ -24,6 +24,7 @@ class Batch(NamedTuple):
     frames: NDArray[np.int64]  # (rows,)
     tokens: NDArray[np.int64]  # (rows, positions), padded: </s>, the language's tag, the text, </s>
     transcripts: NDArray[np.int64]  # (rows, positions), padded, for CTC
+    tasks: tuple[int, ...] = ()  # each row's, for counting what is drawn
 
 
 class Tensors(NamedTuple):
@@ -74,7 +75,7 @@ def merged(model: Model, batches: Sequence[Batch], memory: float) -> list[Batch]
 
 
 def _joined(batches: Sequence[Batch]) -> Batch:
-    features, frames, *texts = zip(*batches, strict=True)
+    features, frames, *texts, _ = zip(*batches, strict=True)
     tokens, transcripts = (stack([row for rows in text for row in rows], PAD) for text in texts)
     return Batch(np.concatenate(features), np.concatenate(frames), tokens, transcripts)
 

@@ -1,13 +1,16 @@
 """Train and score entries: shared stages once, and the others side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from rich.console import Console
 
 from tolmach import artifacts
 from tolmach.config import Config
+from tolmach.core.fbank import FRAMES_PER_SECOND
+from tolmach.curves import read_curve
 from tolmach.errors import InputError
 from tolmach.features import Clips, Shard
 from tolmach.manifest import Manifest
@@ -15,22 +18,41 @@ from tolmach.recipes.entries import Entry, languages_heard
 from tolmach.recipes.models import Models
 from tolmach.recipes.systems import Part
 from tolmach.stages.decode import Decoding
-from tolmach.stages.describe import Stage, in_order
+from tolmach.stages.describe import Stage, in_order, labels
 from tolmach.stages.evaluate import Evaluation, evaluate
 from tolmach.stages.job import Job
-from tolmach.stages.prepare import Corpus, prepare, shards_of
-from tolmach.stages.publish import account
+from tolmach.stages.prepare import Corpus, account, prepare, shards_of
 from tolmach.stages.train import train
 from tolmach.tasks import names
 
 
-def build(job: Job[Config], manifest: Manifest, entries: Sequence[Entry]) -> list[Evaluation]:
-    corpus = prepare(job, manifest, _shards(manifest, job.places.cache, entries))
+def prepared(job: Job[Config], manifest: Manifest, entries: Sequence[Entry]) -> Corpus:
+    return prepare(job, manifest, _shards(manifest, job.places.cache, entries))
+
+
+def build(job: Job[Config], corpus: Corpus, entries: Sequence[Entry]) -> list[Evaluation]:
     parts, stages = plan(corpus, job.places.cache, entries)
-    account(job, [manifest.left_out, *(stage.data.left_out for stage in stages)])
-    decodings = {entry.name: _decodings(job, entry, parts[entry.name]) for entry in entries}
+    account(job, [corpus.manifest.left_out, *(stage.data.left_out for stage in stages)])
+    decodings = {entry.name: decodings_of(job, entry, parts[entry.name]) for entry in entries}
     train(job, corpus, stages)
-    return evaluate(job, corpus, decodings)
+    return [described(each, stages_of(parts[each.system])) for each in evaluate(job, corpus, decodings)]
+
+
+def stages_of(parts: Iterable[Part]) -> list[Stage]:
+    return in_order(stage for part in parts for stage in (part.recogniser, part.model) if stage)
+
+
+def described(evaluation: Evaluation, stages: Sequence[Stage]) -> Evaluation:
+    """With its models' learning curves, and the hours of speech that each task was trained on."""
+    hours, curves = dict[str, float](), dict[str, list[tuple[int, float]]]()
+    for stage, label in zip(stages, labels(stages).values(), strict=True):
+        frames = np.bincount(stage.data.rows["task"].to_numpy(), stage.data.rows["length"].to_numpy())
+        if not stage.method.model.reads_text:
+            hours |= dict(zip(map(str, stage.data.tasks), (frames / FRAMES_PER_SECOND / 3600).tolist(), strict=True))
+        for point in read_curve(stage.folder):
+            for name in (name for name in point.measures if name.endswith(("nll", "/mean"))):
+                curves.setdefault(f"{label}/{name}", []).append((point.step, point.measures[name]))
+    return replace(evaluation, details=replace(evaluation.details, hours=hours, curves=curves))
 
 
 def rehearse(console: Console, cache: Path, manifest: Manifest, entries: Sequence[Entry]) -> None:
@@ -62,11 +84,10 @@ def plan(corpus: Corpus, cache: Path, entries: Sequence[Entry]) -> tuple[dict[st
     for entry in entries:
         sized = replace(models, config=entry.config, suffix=f"-{entry.size}" * bool(entry.size))
         parts[entry.name] = entry.system.parts(sized, entry.trained)
-    every = [part for some in parts.values() for part in some]
-    return parts, in_order(stage for part in every for stage in (part.recogniser, part.model) if stage)
+    return parts, stages_of(part for some in parts.values() for part in some)
 
 
-def _decodings(job: Job[Config], entry: Entry, parts: Sequence[Part]) -> list[Decoding]:
+def decodings_of(job: Job[Config], entry: Entry, parts: Sequence[Part]) -> list[Decoding]:
     """What to score. A task that no model could learn is named, rather than given a zero that would enter the mean."""
     found, waiting = [], set(entry.scored)
     for part in parts:

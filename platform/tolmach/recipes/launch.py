@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
 from tolmach.checks import check_ranges, resolve
-from tolmach.config import Config, PaperConfig, Run
+from tolmach.config import Config, PaperConfig, Run, flatten
 from tolmach.corpus.demo.compose import demo_corpus
 from tolmach.corpus.exclusion import exclude
 from tolmach.corpus.layouts import find, read_found
@@ -28,18 +28,19 @@ from tolmach.terminal import console_on, duration, quiet_console
 
 if TYPE_CHECKING:
     from tolmach.stages.job import Job, Settings
+    from tolmach.tracking.runs import Tracker
 
 
 def launch(system: str, config: Config) -> None:
     config = resolve(config)
-    manifest = _read(system, config)
+    manifest = read(system, config)
     chosen = entry(system, manifest, config)
     _launch(system, config, manifest, [chosen], f"{chosen.system.summary}: {names(chosen.trained)}")
 
 
 def launch_paper(config: PaperConfig) -> None:
     config = resolve(config)
-    manifest = _read("paper", config)
+    manifest = read("paper", config)
     entries, skipped = paper_entries(manifest, config)
     plan = " ".join(each.name for each in entries) + "".join(f"\nskipped  {reason}" for reason in skipped)
     _launch("paper", config, manifest, entries, plan)
@@ -52,15 +53,18 @@ def _launch(name: str, config: Config, manifest: Manifest, entries: Sequence[Ent
 
         (console := console_on(sys.stdout)).print(f"{name:8} {plan}")
         return rehearse(console, places(name, config).cache, manifest, entries)
-    with _running(name, config, manifest, plan) as job:
-        from tolmach.recipes.build import build
-        from tolmach.stages.publish import publish, publish_tables
+    with running(name, config, manifest, plan) as (job, tracker):
+        from tolmach.recipes.build import build, prepared
+        from tolmach.stages.publish import publish, publish_tables, withdraw
+        from tolmach.stages.record import corpus_tags
 
-        evaluations = build(job, manifest, entries)
+        tracker.tag(corpus_tags(corpus := prepared(job, manifest, entries)))
+        evaluations = build(job, corpus, entries)
+        withdraw(job.places.out)
         if isinstance(config, PaperConfig):
-            publish_tables(job, evaluations)
+            publish_tables(job, tracker, evaluations)
         else:
-            publish(job, evaluations[0], with_models=True)
+            publish(job, tracker, evaluations[0], with_models=True)
 
 
 def launch_evaluation(models: list[Path], recognisers: list[Path], wanted: Sequence[Task], config: Run) -> None:
@@ -70,19 +74,24 @@ def launch_evaluation(models: list[Path], recognisers: list[Path], wanted: Seque
         raise InputError("a cascade is a text model, with a speech model as --asr")
     if ((out := places("evaluate", config).out) / "run.json").exists() and any(out.glob("model*/")):
         raise InputError(f"{out} holds a training run, whose record this would replace: use another --out")
-    manifest = _read("evaluate", config)
+    manifest = read("evaluate", config)
     tasks = scorable(manifest, config, card, heard, wanted)
     plan = " into ".join(" + ".join(map(str, some)) for some in (recognisers, models) if some)
-    with _running("evaluate", config, manifest, f"{plan} on {names(tasks)}") as job:
-        from tolmach.recipes.saved import score_saved
+    with running("evaluate", config, manifest, f"{plan} on {names(tasks)}") as (job, tracker):
+        from tolmach.recipes.saved import prepared_for
         from tolmach.stages.decode import Decoding
-        from tolmach.stages.publish import publish
+        from tolmach.stages.evaluate import evaluate
+        from tolmach.stages.publish import publish, withdraw
+        from tolmach.stages.record import corpus_tags
 
         what = Decoding(tasks, [model.resolve() for model in models], [model.resolve() for model in recognisers])
-        publish(job, score_saved(job, manifest, plan, what), with_models=False)
+        tracker.tag(corpus_tags(corpus := prepared_for(job, manifest, what)))
+        (evaluation,) = evaluate(job, corpus, {plan: [what]})
+        withdraw(job.places.out)
+        publish(job, tracker, evaluation, with_models=False)
 
 
-def _read(name: str, config: Run) -> Manifest:
+def read(name: str, config: Run) -> Manifest:
     where = places(name, config)
     corpora = find(config.corpus or [demo_corpus(where.cache)])
     manifest = read_found(corpora, config.split != config.scored_split, config.max_loss)
@@ -92,7 +101,10 @@ def _read(name: str, config: Run) -> Manifest:
 
 
 @contextlib.contextmanager
-def _running(name: str, config: Settings, manifest: Manifest, plan: str) -> Iterator[Job[Settings]]:
+def running(
+    name: str, config: Settings, manifest: Manifest, plan: str, sweep: Mapping[str, object] | None = None
+) -> Iterator[tuple[Job[Settings], Tracker]]:
+    """Open the MLflow run and the cluster. A `sweep` gives the settings that all its trials share."""
     began, where = time.monotonic(), places(name, config)
     for folder in (where.out, where.cache):
         folder.mkdir(parents=True, exist_ok=True)
@@ -105,8 +117,17 @@ def _running(name: str, config: Settings, manifest: Manifest, plan: str) -> Iter
         console.print(f"{name:8} {plan}")
         console.print(f"corpus   {corpus}, {len(manifest.utterances):,} {'clips' if manifest.speech else 'sentences'}")
         console.print(f"out      {where.out} (Ray's own messages go to ray.log there)")
-        from tolmach.stages.job import start
+        from tolmach.cluster.connect import connect
+        from tolmach.stages.job import Job
+        from tolmach.stages.record import job_tags
+        from tolmach.tracking.runs import track
 
-        with start(name, config, where, manifest, console) as job:
-            yield job
+        title, tags = name + " (synthetic demo)" * manifest.synthetic, job_tags(name, manifest)
+        shared = [*(Path(str(root)) for root in manifest.roots if root.is_local), where.cache]
+        with (
+            track(where.tracking, where.out, title, sweep or flatten(config), tags, lasting=bool(sweep)) as tracker,
+            connect(config.workers, shared) as cluster,
+        ):
+            console.print(f"cluster  {cluster}")
+            yield Job(name, config, where, cluster, tracker.log, console), tracker
         console.print(f"\nDone in {duration(time.monotonic() - began)}. The results are in {where.out}")

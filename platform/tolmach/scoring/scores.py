@@ -14,7 +14,7 @@ from tolmach.tasks import Task
 FEWEST_SPEAKERS = 10
 FEWEST_SENTENCES = 50
 
-_INTO_ENGLISH = {
+INTO_ENGLISH = {
     "high resource": "fr de es ca",
     "mid resource": "fa it ru pt zh-CN",
     "low resource": "et mn nl tr ar sv-SE lv sl ta ja id cy",
@@ -112,7 +112,7 @@ def _speaker_interval(counts: Counts, speakers: Sequence[str]) -> tuple[float, f
 def means(every: Sequence[Score], by_resources: bool = True) -> list[Mean]:
     """Each metric's mean over all its tasks and, for directions into English, over CoVoST 2's resource groups."""
     sets = {"all": every}
-    for name, sources in _INTO_ENGLISH.items() if by_resources else ():
+    for name, sources in INTO_ENGLISH.items() if by_resources else ():
         sets[name] = [s for s in every if s.task.partition(":")[2] in {f"{source}-en" for source in sources.split()}]
     found = []
     for name, members in sets.items():

@@ -63,6 +63,7 @@ def decode(job: Job[Run], corpus: Corpus, what: Decoding) -> pa.Table:
     unreadable = pc.and_(pc.is_valid(problems), tasks[0].kind != "mt")
     return pa.table(
         {
+            "utterance": rows["utterance"],
             "task": pa.array([str(task) for task in tasks]).take(rows["task"]),
             **{name: spoken[name] for name in ("clip", "speaker", *SPEAKER_TRAITS)},
             "source": source,

@@ -1,6 +1,6 @@
 """A model that may not exist yet: what it learns from, how, and so where it lies in the cache."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from tolmach import artifacts, features, vocab
 from tolmach.audio import RATE
-from tolmach.config import UNCHANGED, Architecture, Augment, Config, Subwords, TextTraining, Training
+from tolmach.config import UNCHANGED, Architecture, Augment, Config, Pretraining, Subwords, TextTraining, Training
 from tolmach.core import checkpoint
 from tolmach.core.fbank import FRAMES_PER_SECOND
 from tolmach.corpus.selection import Selection
@@ -103,7 +103,11 @@ def describe(
     if isinstance(training, TextTraining):
         method = Method(training.model, training.vocab, UNCHANGED, training, training.temperature, *shared)
     else:
-        method = Method(config.model, config.vocab, config.augment, training, config.temperature, *shared)
+        own = config.pretraining if data.tasks[-1].kind == "asr" else Pretraining()
+        pieces = replace(
+            config.vocab, kind=own.vocab_kind or config.vocab.kind, size=own.vocab_size or config.vocab.size
+        )
+        method = Method(config.model, pieces, config.augment, training, own.temperature or config.temperature, *shared)
     inputs: dict[str, object] = {
         "formats": [_ARITHMETIC, features.FORMAT, vocab.FORMAT, checkpoint.FORMAT],
         "data": [data.fingerprint, dev.fingerprint if training.keep == "best" else None],
@@ -114,6 +118,12 @@ def describe(
     if manifest.sample_rate != RATE:
         inputs["sample_rate"] = manifest.sample_rate
     return Stage(name, data, dev, method, encoder, inputs, artifacts.locate(cache, data.tasks[-1].kind, inputs))
+
+
+def labels(stages: Sequence[Stage]) -> dict[Path, str]:
+    """What each stage's curves are called: asr, st or mt where that is enough, so that they line up across systems."""
+    kinds = [stage.data.tasks[-1].kind for stage in stages]
+    return {s.folder: kind if kinds.count(kind) == 1 else s.name for s, kind in zip(stages, kinds, strict=True)}
 
 
 def in_order(goals: Iterable[Stage]) -> list[Stage]:

@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 
 from tolmach.cluster import run
 from tolmach.config import Run
-from tolmach.manifest import SPEAKER_TRAITS
+from tolmach.dashboards.results import Details
+from tolmach.manifest import SPEAKER_TRAITS, Manifest
 from tolmach.scoring import outputs
 from tolmach.scoring.language import LanguageModel
 from tolmach.scoring.scores import GroupScore, Mean, Score, count, group_scores, means, scores
 from tolmach.scoring.script import wrong_script
 from tolmach.stages.decode import Decoding, decode
+from tolmach.stages.examples import examples, extremes
 from tolmach.stages.job import Job
 from tolmach.stages.prepare import Corpus
 
@@ -31,6 +33,7 @@ class Evaluation:
     faults: dict[str, dict[str, int]]  # for each task, the number of rows with each of FAULTS
     hypotheses: pa.Table
     synthetic: bool
+    details: Details
 
 
 def evaluate(job: Job[Run], corpus: Corpus, systems: Mapping[str, Sequence[Decoding]]) -> list[Evaluation]:
@@ -45,7 +48,7 @@ def evaluate(job: Job[Run], corpus: Corpus, systems: Mapping[str, Sequence[Decod
             decodings,
             pa.concat_tables([next(tables) for _ in decodings]),
             strays,
-            corpus.manifest.synthetic,
+            corpus.manifest,
         )
         for system, decodings in systems.items()
     ]
@@ -57,8 +60,9 @@ def _score(
     decodings: Sequence[Decoding],
     table: pa.Table,
     strays: Callable[[str, str], bool],
-    synthetic: bool,
+    manifest: Manifest,
 ) -> Evaluation:
+    synthetic, notable = manifest.synthetic, []
     origin = f"|split:{config.split}|beam:{config.search.beam}|lenpen:{config.search.length_penalty:g}"
     origin += "|corpus:synthetic-demo" * synthetic
     repeats = config.split not in ("test", "dev")  # the other splits have many recordings of a sentence
@@ -74,9 +78,11 @@ def _score(
         parts.append(part := part.append_column("wrong_script", pa.array(wrong_script(hypotheses, references))))
         counts = [replace(each, signature=each.signature + origin) for each in count(task, hypotheses, references)]
         found += scores(system, task, counts, references if repeats else None)
+        notable.append(extremes(part, counts[-1]))
         traits = {trait: part[trait].to_pylist() for trait in SPEAKER_TRAITS}
         groups += group_scores(task, counts[0], part["speaker"].to_pylist(), traits)
         faults[str(task)] = {fault: pc.sum(part[fault]).as_py() for fault in FAULTS}
     notes = {"format": str(outputs.FORMAT), "synthetic": str(synthetic).lower(), "repeats": str(repeats).lower()}
-    table = pa.concat_tables(parts).replace_schema_metadata(notes)
-    return Evaluation(system, decodings, found, means(found, not synthetic), groups, faults, table, synthetic)
+    table = pa.concat_tables(parts).drop_columns("utterance").replace_schema_metadata(notes)
+    details = Details(examples(manifest, notable))
+    return Evaluation(system, decodings, found, means(found, not synthetic), groups, faults, table, synthetic, details)

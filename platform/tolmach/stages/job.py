@@ -1,21 +1,24 @@
 """What every stage of a running job shares."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from rich.console import Console
 
-from tolmach.cluster.connect import Cluster, connect
-from tolmach.config import Run, flatten
-from tolmach.manifest import Manifest
+from tolmach.cluster.connect import Cluster
+from tolmach.config import Run
+from tolmach.curves import Point
 from tolmach.places import Places
-from tolmach.tracking import Tracker, track
 
 Settings = TypeVar("Settings", bound=Run)
 _Settings_co = TypeVar("_Settings_co", bound=Run, covariant=True)
+
+
+class Log(Protocol):
+    """Takes points, and a prefix for the names of their measures."""
+
+    def __call__(self, points: Iterable[Point], prefix: str = "") -> None: ...
 
 
 @dataclass(frozen=True)
@@ -24,22 +27,8 @@ class Job(Generic[_Settings_co]):
     config: _Settings_co
     places: Places
     cluster: Cluster
-    tracker: Tracker
+    log: Log
     console: Console
 
-
-@contextlib.contextmanager
-def start(
-    system: str, config: Settings, places: Places, manifest: Manifest, console: Console
-) -> Iterator[Job[Settings]]:
-    """Open the MLflow run and the cluster."""
-    tags = {"system": system, "synthetic": str(manifest.synthetic).lower()}
-    name = f"{system} (synthetic demo)" if manifest.synthetic else system
-    with (
-        track(places.tracking, places.out, name, flatten(config), tags) as tracker,
-        connect(
-            config.workers, [*(Path(str(root)) for root in manifest.roots if root.is_local), places.cache]
-        ) as cluster,
-    ):
-        console.print(f"cluster  {cluster}")
-        yield Job(system, config, places, cluster, tracker, console)
+    def under(self, config: Settings) -> "Job[Settings]":
+        return Job(self.system, config, self.places, self.cluster, self.log, self.console)

@@ -1,14 +1,16 @@
 """Read every clip once: its length, its fault if it has one, and its features."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach import artifacts
 from tolmach.cluster.data import write_shards
 from tolmach.config import Run
+from tolmach.corpus import sheets
 from tolmach.corpus.losses import check_audio
 from tolmach.features import Clips, Shard, shards
 from tolmach.manifest import SPLITS, Manifest
@@ -37,6 +39,12 @@ def shards_of(
             part = manifest.utterances.filter((pc.field("language") == language) & (pc.field("split") == split))
             found += shards(cache / "features", part, config.features == "stored", rate)
     return found
+
+
+def account(job: Job[Run], left_out: Sequence[pa.Table]) -> None:
+    """Say how many rows are left out, and list them."""
+    for line in sheets.account(job.places.out, left_out):
+        job.console.print(line)
 
 
 def prepare(job: Job[Run], manifest: Manifest, every: list[Shard]) -> Corpus:

@@ -1,15 +1,16 @@
 """Put a run's results in its folder, in MLflow and on the screen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tolmach import __version__, artifacts
 from tolmach.config import Config, Run, flatten
-from tolmach.corpus import sheets
+from tolmach.dashboards.outcomes import SWEEP_FILE
+from tolmach.dashboards.page import read_folder, write_page
+from tolmach.dashboards.results import DETAILS_FILE, REPORT_FILE, read_result
 from tolmach.modelcard import ModelCard
 from tolmach.presets import changed_flags
 from tolmach.saved import copy_model, remove_model
@@ -18,35 +19,35 @@ from tolmach.scoring.paper import paper_tables
 from tolmach.stages.decode import Decoding
 from tolmach.stages.evaluate import Evaluation
 from tolmach.stages.job import Job
+from tolmach.stages.record import record, record_folder
 from tolmach.tables import show_scores
+from tolmach.tracking.runs import Tracker
 
 
-def account(job: Job[Run], left_out: Sequence[pa.Table]) -> None:
-    """Say how many rows are left out, and list them."""
-    for line in sheets.account(job.places.out, left_out):
-        job.console.print(line)
+def withdraw(out: Path) -> None:
+    """Remove what says that a run is finished. It comes back last, and so never stands beside another run's files."""
+    for stale in [out / "scores.json", out / REPORT_FILE, out / SWEEP_FILE, *out.glob("table[234].*")]:
+        stale.unlink(missing_ok=True)
 
 
-def publish(job: Job[Run], evaluation: Evaluation, with_models: bool) -> None:
+def publish(job: Job[Run], tracker: Tracker, evaluation: Evaluation, with_models: bool) -> None:
     """The results of one system. Its one model is copied to `model/`; several go under `models/`."""
     out = job.places.out
-    (out / "scores.json").unlink(missing_ok=True)  # they come back last, and so never stand beside another run's files
     if with_models:
         _copy_models(out, evaluation.decodings)
-    _write_run(job, out, evaluation)
+    write_run(job.config, out, evaluation)
     job.console.print(f"\n{job.system} on the {job.config.split} set of {_corpus_name(job, evaluation)}\n")
     show_scores(job.console, evaluation.scores, evaluation.means, evaluation.faults)
-    job.tracker.log(dict(_measures(job.config.split, evaluation)))
-    job.tracker.finish({"out": str(out)}, [out / "scores.json", out / "run.json", out / "groups.json"])
+    write_page(out / REPORT_FILE, *read_folder(out))
+    record(tracker, out, read_result(out))
+    record_folder(tracker, out, with_models)
 
 
-def publish_tables(job: Job[Config], evaluations: Sequence[Evaluation]) -> None:
+def publish_tables(job: Job[Config], tracker: Tracker, evaluations: Sequence[Evaluation]) -> None:
     """The results of the paper's systems, each in a folder of its own, and the tables that they make."""
     out, scores = job.places.out, [score for evaluation in evaluations for score in evaluation.scores]
-    for stale in [out / "scores.json", *out.glob("table[234].*")]:
-        stale.unlink(missing_ok=True)
     for evaluation in evaluations:
-        _write_run(job, out / evaluation.system, evaluation)
+        write_run(job.config, out / evaluation.system, evaluation)
     origin = f"the {job.config.split} split{' of the SYNTHETIC demo corpus' * evaluations[0].synthetic}, "
     tables = dict(paper_tables(scores, origin + " ".join([f"preset {job.config.preset}", *changed_flags(job.config)])))
     job.console.print(f"\nThe {job.config.split} set of {_corpus_name(job, evaluations[0])}")
@@ -55,9 +56,12 @@ def publish_tables(job: Job[Config], evaluations: Sequence[Evaluation]) -> None:
         if name.endswith(".md"):
             job.console.print(f"\n{text}", end="")
     artifacts.write_json(out / "scores.json", scores)
-    prefixed = (_measures(f"{e.system.replace('+', '_')}/{job.config.split}", e) for e in evaluations)
-    job.tracker.log({name: value for measures in prefixed for name, value in measures})
-    job.tracker.finish({"out": str(out)}, [out / name for name in ("scores.json", *tables)])
+    results = [read_result(out / evaluation.system) for evaluation in evaluations]
+    write_page(out / REPORT_FILE, results, [])
+    for result in results:
+        record(tracker, out, result, f"{result.name.replace('+', '_')}/")
+    tracker.attach(out, [out / name for name in ("scores.json", *tables)])
+    record_folder(tracker, out, with_models=False)
 
 
 def _corpus_name(job: Job[Run], evaluation: Evaluation) -> str:
@@ -79,7 +83,7 @@ def _copy_models(out: Path, decodings: Sequence[Decoding]) -> None:
         copy_model(model, out / "model" if len(models) == 1 else out / "models" / name)
 
 
-def _write_run(job: Job[Run], out: Path, evaluation: Evaluation) -> None:
+def write_run(config: Run, out: Path, evaluation: Evaluation) -> None:
     (out / "text").mkdir(parents=True, exist_ok=True)
     for stale in [out / "scores.json", *out.glob("text/*.hyp"), *out.glob("text/*.ref")]:
         stale.unlink(missing_ok=True)
@@ -96,19 +100,10 @@ def _write_run(job: Job[Run], out: Path, evaluation: Evaluation) -> None:
         "system": evaluation.system,
         "synthetic": evaluation.synthetic,
         "models": [{name: list(map(str, items)) for name, items in vars(d).items()} for d in evaluation.decodings],
-        "settings": flatten(job.config),
+        "settings": flatten(config),
         "means": evaluation.means,
         "faults": evaluation.faults,
     }
+    artifacts.write_json(out / DETAILS_FILE, evaluation.details)
     for name, content in {"run.json": run, "groups.json": evaluation.groups, "scores.json": evaluation.scores}.items():
         artifacts.write_json(out / name, content)
-
-
-def _measures(prefix: str, evaluation: Evaluation) -> Iterator[tuple[str, float]]:
-    for mean in evaluation.means:
-        group = "" if mean.group == "all" else f"_{mean.group.replace(' ', '_')}"
-        yield f"{prefix}/{mean.metric}/mean{group}", mean.value
-    for score in evaluation.scores:
-        found = {score.metric: score.value, f"{score.metric}_low": score.low, f"{score.metric}_high": score.high}
-        for name, value in (found | {"n": score.n} | evaluation.faults[score.task]).items():
-            yield f"{prefix}/{name}/{score.task.partition(':')[2]}", value

@@ -2,25 +2,29 @@
 
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
-from tolmach import artifacts, vocab
+from tolmach import artifacts, curves, vocab
 from tolmach.cluster import run
-from tolmach.config import UNCHANGED, Augment, Config
+from tolmach.config import UNCHANGED, Augment, Config, Search
 from tolmach.core.sampler import Plan
 from tolmach.corpus.selection import Selection
+from tolmach.curves import Point
+from tolmach.errors import InputError
 from tolmach.loader import Loader
 from tolmach.manifest import digest
 from tolmach.modelcard import ModelCard
-from tolmach.stages.describe import Stage
+from tolmach.stages.describe import Stage, labels
 from tolmach.stages.job import Job
 from tolmach.stages.prepare import Corpus
+from tolmach.stages.watch import dev_sample, dev_scores
 from tolmach.terminal import duration, progress
 from tolmach.vocab import Vocabulary
+from tolmach.workers.decode import Decode
 from tolmach.workers.fit import Fit
 
 _SECONDS_BEFORE_ESTIMATE = 5
@@ -54,18 +58,41 @@ def train(job: Job[Config], corpus: Corpus, stages: Sequence[Stage]) -> None:
         job.console.print(f"training {job.cluster.seating}")
     forecast = _Forecast(job, missing)
 
+    names, claimed = labels(stages), set[Path]()
+
     def obtain(goal: Stage) -> None:
-        for stage in goal.lineage:  # where another thread is training one, this waits for it
-            artifacts.fill(stage.folder, stage.inputs, functools.partial(_fit, job, corpus, stage, forecast))
+        for stage in goal.lineage:  # where another thread or job is training one, this waits for it
+            artifacts.fill(stage.folder, stage.inputs, functools.partial(fit, stage))
+
+    def fit(stage: Stage, folder: Path) -> None:
+        claimed.add(folder)
+        _fit(job, corpus, stage, forecast, lambda points: job.log(points, f"{names[folder]}/"))
 
     run.side_by_side(job.cluster, obtain, missing)
+    for folder in (folder for folder in names if folder not in claimed):
+        job.log(curves.read_curve(folder), f"{names[folder]}/")
 
 
-def _fit(job: Job[Config], corpus: Corpus, stage: Stage, forecast: _Forecast, folder: Path) -> None:
-    method, data, text = stage.method, stage.data, stage.method.model.reads_text
+def check_vocabulary(job: Job[Config], stage: Stage) -> None:
+    """A job takes the nearest size that its text allows. In a sweep, that would put a trial at the wrong place."""
+    asked, found = stage.method.vocab.size, len(_own_vocabulary(job, stage))
+    if asked != found:
+        why = "allows at most" if found < asked else "has characters and tags that need"
+        raise InputError(f"a vocabulary of {asked:,} is impossible: the text {why} {found:,}")
+
+
+def _own_vocabulary(job: Job[Config], stage: Stage) -> Vocabulary:
+    rows, text = stage.data.rows, stage.method.model.reads_text
+    sentences = pa.chunked_array([*rows["text"].chunks, *rows["source"].chunks * text], pa.string())
+    return _vocabulary(job, stage, sentences, sorted({task.target for task in stage.data.tasks}))
+
+
+def _fit(
+    job: Job[Config], corpus: Corpus, stage: Stage, forecast: _Forecast, log: Callable[[list[Point]], None]
+) -> None:
+    method, data, text, folder = stage.method, stage.data, stage.method.model.reads_text, stage.folder
     settings, languages = method.training, sorted({task.target for task in data.tasks})
-    sentences = pa.chunked_array([*data.rows["text"].chunks, *data.rows["source"].chunks * text], pa.string())
-    vocabulary = _vocabulary(job, stage, sentences, languages)
+    vocabulary, sample = _own_vocabulary(job, stage), dev_sample(stage)
     ctc = _ctc_vocabulary(job, stage) if settings.ctc_weight else None
 
     def loader(selection: Selection, policy: Augment) -> Loader:
@@ -88,14 +115,20 @@ def _fit(job: Job[Config], corpus: Corpus, stage: Stage, forecast: _Forecast, fo
         encoder=stage.encoder.model if stage.encoder else None,
         takes_ctc=_takes_ctc(stage),
         dev=loader(stage.dev, UNCHANGED) if stage.dev.tasks else None,
+        sample=Decode([], None if text else corpus.clips, sample, Search(beam=1)) if len(sample) else None,
+        tasks=[task.languages for task in data.tasks],
         merges=job.config.pass_frames is None,
     )
     dev_loss = ""
+    log(curves.rewind(folder, fit.start))
 
-    def listen(report: tuple[int, dict[str, float]]) -> None:
+    def listen(report: tuple[int, dict[str, float], list[str]]) -> None:
         nonlocal dev_loss
-        step, measures = report
-        job.tracker.log({f"{stage.name}/{name}": value for name, value in measures.items()}, step)
+        step, measures, hypotheses = report
+        curves.extend(
+            folder, point := Point(measures | (dev_scores(stage, sample, hypotheses) if hypotheses else {}), step)
+        )
+        log([point])
         dev_loss = f", on dev {measures['dev_nll']:.2f}" if "dev_nll" in measures else dev_loss
         pace = f"{measures['frames_per_second']:,.0f} {'tokens' if text else 'frames'}/s"
         advance(step, f"loss {measures['nll']:.2f}{dev_loss}, {pace}")

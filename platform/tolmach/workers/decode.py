@@ -23,7 +23,10 @@ class Decode:
 
     def __call__(self, seat: Seat) -> pa.Table:
         """This worker's hypotheses. It reports the number of rows each time it has done some."""
-        translator, key = Translator(self.models, seat.device), "utterance" if self.clips else "source"
+        return self.by(Translator.load(self.models, seat.device), seat)
+
+    def by(self, translator: Translator, seat: Seat) -> pa.Table:
+        key = "utterance" if self.clips else "source"
         inputs = self.rows.group_by([key, "length"], use_threads=False).aggregate(
             [("row", "list"), ("language", "list")]
         )

@@ -1,27 +1,28 @@
 """Train one stage from its latest checkpoint to its final model."""
 
 import math
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import pyarrow as pa
 import torch
-from torch import Tensor
 
 from tolmach import artifacts
 from tolmach.config import Precision, Training
 from tolmach.core import checkpoint
 from tolmach.core.batch import Batch
-from tolmach.core.gradients import add_over_workers
 from tolmach.core.loop import Learner, learning_rate
 from tolmach.core.model import Model
-from tolmach.errors import InputError
 from tolmach.loader import Loader
 from tolmach.modelcard import ModelCard
 from tolmach.saved import load_weights, save_model
 from tolmach.vocab import Vocabulary
+from tolmach.workers.decode import Decode
+from tolmach.workers.meter import Meter
 from tolmach.workers.seat import Seat
+from tolmach.workers.translate import Translator
 
 MODEL_FOLDER = "model"
 _DEV_STEPS = 4  # unless it chooses the checkpoint, the dev loss is measured on a fixed sample of this many steps' rows
@@ -40,17 +41,20 @@ class Fit:
     encoder: Path | None = None  # a model whose encoder this one starts from
     takes_ctc: bool = False  # from that model too
     dev: Loader | None = None
+    sample: Decode | None = None  # dev rows to translate at each checkpoint
+    tasks: Sequence[str] = ()  # their names
     merges: bool = False  # a GPU may join a step's batches into larger passes
 
     def __call__(self, seat: Seat, steps: Iterable[Sequence[Batch]]) -> None:
         """Learn from this worker's batches for each step from `start` on.
 
-        The first worker does all the writing, and reports (steps done, the means since its last report).
+        The first worker does all the writing, and reports: the steps done, the means since its last report, and any
+        hypotheses for the `sample`.
         """
         settings, learner = self.settings, self._learner(seat)
         most = math.inf if settings.keep == "best" else _DEV_STEPS * settings.batch_frames
         dev = self.dev.sample(seat.rank, seat.workers, most) if self.dev else []
-        meter = _Meter()
+        meter = Meter(self.tasks)
         for batches in steps:
             meter.fetched(batches)
             meter.learnt(learner.learn(batches))
@@ -59,10 +63,13 @@ class Fit:
                 measures = meter.read() | {"learning_rate": learning_rate(settings, step - 1)}
                 if saving and self.dev:
                     measures["dev_nll"] = learner.measure(dev).item()
+                measures |= meter.shares() if saving else {}
+                hypotheses = self._translate(learner, seat) if saving else []
+                if seat.rank == 0:
+                    seat.report((step, measures, hypotheses))
                 if saving and seat.rank == 0:
                     self._save(learner, measures.get("dev_nll"))
-                if seat.rank == 0:
-                    seat.report((step, measures))
+                meter.restart()
         if learner.step != settings.steps:
             raise RuntimeError(f"the batches ended at step {learner.step} of {settings.steps}")
         if seat.rank == 0:
@@ -84,6 +91,18 @@ class Fit:
             checkpoint.restore(learner, checkpoint.path_of(self.folder, self.start))
         return learner
 
+    def _translate(self, learner: Learner, seat: Seat) -> list[str]:
+        if not self.sample:
+            return []
+        with torch.compiler.set_stance("force_eager"):
+            mine = self.sample.by(
+                Translator(self.card, self.vocabulary, [learner.model]), Seat(seat.rank, seat.workers)
+            )
+        parts: list[Any] = [mine] * seat.workers
+        if seat.workers > 1:
+            torch.distributed.all_gather_object(parts, mine)
+        return pa.concat_tables(parts).sort_by("row")["hypothesis"].to_pylist()
+
     def _save(self, learner: Learner, dev_nll: float | None) -> None:
         with artifacts.replacing(checkpoint.path_of(self.folder, learner.step)) as scratch:
             checkpoint.save(learner, scratch, dev_nll)
@@ -92,35 +111,3 @@ class Fit:
             *checkpoint.kept_steps(self.folder, self.settings),
         }:
             checkpoint.path_of(self.folder, step).unlink()
-
-
-class _Meter:
-    """Keeps measures on the device between reports, so that a step never waits for them."""
-
-    def __init__(self) -> None:
-        self._reset()
-
-    def _reset(self) -> None:
-        self._steps: list[dict[str, Tensor]] = []
-        self._frames, self._waited = 0, 0.0
-        self._began = self._idle_since = time.perf_counter()
-
-    def fetched(self, batches: Sequence[Batch]) -> None:
-        self._waited += time.perf_counter() - self._idle_since
-        self._frames += sum(int(batch.frames.sum()) for batch in batches)
-
-    def learnt(self, measures: dict[str, Tensor]) -> None:
-        self._steps.append(measures)
-        self._idle_since = time.perf_counter()
-
-    def read(self) -> dict[str, float]:
-        """Every worker must call this at the same step."""
-        means = {name: torch.stack([step[name] for step in self._steps]).mean() for name in self._steps[0]}
-        if not torch.stack(list(means.values())).isfinite().all():
-            raise InputError("training diverged, as the loss is no longer finite: lower the stage's learning rate")
-        frames = means["loss"].new_tensor(self._frames)
-        add_over_workers(frames)
-        seconds = time.perf_counter() - self._began
-        speed = {"frames_per_second": frames.item() / seconds, "share_waiting_for_data": self._waited / seconds}
-        self._reset()
-        return {name: mean.item() for name, mean in means.items()} | speed

@@ -1,5 +1,6 @@
 """Translate with a saved model."""
 
+import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from tolmach import audio as sound
 from tolmach.checks import check_ranges
 from tolmach.config import Search
+from tolmach.core.model import Model
 from tolmach.core.sampler import passes
 from tolmach.core.search import Request, beam_search
 from tolmach.core.tokens import EOS
@@ -40,11 +42,13 @@ class Translation(NamedTuple):
 class Translator:
     """A model or an ensemble. It decodes in fp32, where a clip's text does not depend on its batch."""
 
-    def __init__(self, folders: Sequence[Path], device: str | None = None) -> None:
-        self.card, self.vocabulary = ModelCard.of_ensemble(folders), Vocabulary.load(folders[0])
-        self.models = [
-            load_model(folder).to(device or ("cuda" if torch.cuda.is_available() else "cpu")) for folder in folders
-        ]
+    def __init__(self, card: ModelCard, vocabulary: Vocabulary, models: Sequence[Model]) -> None:
+        self.card, self.vocabulary, self.models = card, vocabulary, models
+
+    @classmethod
+    def load(cls, folders: Sequence[Path], device: str | None = None) -> "Translator":
+        card, device = ModelCard.of_ensemble(folders), device or ("cuda" if torch.cuda.is_available() else "cpu")
+        return cls(card, Vocabulary.load(folders[0]), [load_model(folder).to(device) for folder in folders])
 
     @property
     def languages(self) -> list[str]:
@@ -83,7 +87,7 @@ class Translator:
         self, features: Sequence[NDArray[Any]], languages: Sequence[Sequence[str]], search: Search
     ) -> list[list[Translation]]:
         """Translate each clip into each of its languages, encoding it once."""
-        frames, room = np.array([len(clip) for clip in features]), self._frame_beams() // max(5, search.beam)
+        frames, room = np.array([len(clip) for clip in features]), self._frame_beams // max(5, search.beam)
         found: dict[tuple[int, str], Translation] = {}
         for clips in passes(np.argsort(frames, kind="stable"), frames, room):
             heard = [(model.decoder, model.hear([features[clip] for clip in clips])) for model in self.models]
@@ -103,13 +107,14 @@ class Translator:
         """How many clips `decode` should be given, to keep the device busy."""
         return 256 if self.models[0].device.type == "cpu" else 2048
 
+    @functools.cached_property
     def _frame_beams(self) -> int:
-        """Frames times beams in one search. On a GPU, half the memory holds them even if all run to their limit."""
+        """Frames times beams in one search. On a GPU, half the free memory holds them at their longest."""
         if (device := self.models[0].device).type != "cuda":
             return _FRAME_BEAMS_ON_CPU
         token_bytes = sum(2 * 4 * model.shape.decoder_layers * model.shape.width for model in self.models)
         tokens = self.card.token_limit(_SHORTEST_COUNTED) / _SHORTEST_COUNTED * 2  # for each frame, with spare room
-        return min(_FRAME_BEAMS_ON_GPU, int(torch.cuda.mem_get_info(device)[1] / 2 / token_bytes / tokens))
+        return min(_FRAME_BEAMS_ON_GPU, int(torch.cuda.mem_get_info(device)[0] / 2 / token_bytes / tokens))
 
     def _prompt(self, language: str) -> list[int]:
         return [EOS, self.vocabulary.tags[language]] if self.vocabulary.tags else [EOS]

@@ -1,0 +1,1 @@
+"""Sweeps: many trials of one job, ranked on dev."""

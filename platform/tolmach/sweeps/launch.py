@@ -1,0 +1,29 @@
+"""Check a sweep's flags and corpus, and only then load torch, Ray and MLflow."""
+
+import sys
+from dataclasses import replace
+
+from tolmach.checks import resolve
+from tolmach.config import SweepConfig, flatten
+from tolmach.recipes.entries import entry
+from tolmach.recipes.launch import read, running
+from tolmach.sweeps.space import trials_of
+from tolmach.terminal import console_on
+
+_OWN = ("vary", "trials", "seeds", "early_stop", "measure")  # these may change while a sweep stays one MLflow run
+
+
+def launch_sweep(name: str, config: SweepConfig) -> None:
+    trials, config = trials_of(name, config), resolve(config)
+    manifest, varied = read(name, config), list(trials[0].values)
+    entry(config.system, manifest, replace(config, split="dev"))
+    usual = entry(config.system, manifest, config)
+    plan = f"preset {config.preset}, {len(trials)} trials of {config.system} over {', '.join(varied) or 'seeds'}"
+    if config.dry_run:
+        return console_on(sys.stdout).print("\n".join([f"{name:8} {plan}", *(f"trial    {t.name}" for t in trials)]))
+    fixed = {key: value for key, value in flatten(config).items() if key not in (*_OWN, *varied, "seed")}
+    with running(name, config, manifest, plan, fixed | {"varied": tuple(varied)}) as (job, tracker):
+        from tolmach.sweeps.run import sweep
+
+        tracker.tag({"system": config.system, "sweep": name})
+        sweep(job, tracker, manifest, trials, usual)

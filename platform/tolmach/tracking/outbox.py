@@ -1,0 +1,55 @@
+"""Send to MLflow from a thread, in order, and again until it arrives. So a store that is away holds up nothing."""
+
+import collections
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from mlflow import MlflowException
+
+_RETRY_SECONDS = 3
+_REFUSALS = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "INVALID_STATE", "PERMISSION_DENIED")
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._letters: collections.deque[Callable[[], object]] = collections.deque()
+        self._changed = threading.Condition()
+        self._refusal: Exception | None = None
+        self._failure: tuple[float, Exception] | None = None  # since when the first letter has failed, and how
+        threading.Thread(target=self._send, daemon=True).start()
+
+    def put(self, letter: Callable[[], object]) -> None:
+        """Calling `letter` twice must do no harm: an answer can be lost."""
+        with self._changed:
+            self._letters.append(letter)
+            self._changed.notify_all()
+
+    def drain(self, patience: float) -> Exception | None:
+        """Wait until all is sent, or the store has been away for `patience` more seconds. Returns what went wrong."""
+        began = time.monotonic()
+        with self._changed:
+            while self._letters:
+                if self._failure and time.monotonic() - max(began, self._failure[0]) > patience:
+                    return self._failure[1]
+                self._changed.wait(0.2)
+        return self._refusal
+
+    def _send(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._letters)
+            try:
+                self._letters[0]()
+            except Exception as error:  # each kind of store and of artifact repository has errors of its own
+                logging.warning("MLflow did not take a record: %s", error)
+                if not (isinstance(error, MlflowException) and error.error_code in _REFUSALS):
+                    self._failure = (self._failure[0] if self._failure else time.monotonic(), error)
+                    time.sleep(_RETRY_SECONDS)
+                    continue
+                self._refusal = self._refusal or error  # it will never be taken, and must not block the rest
+            with self._changed:
+                self._failure = None
+                self._letters.popleft()
+                self._changed.notify_all()
