@@ -1,6 +1,7 @@
 """From an audio file to the features that a model reads."""
 
 import contextlib
+import errno
 import io
 import os
 import re
@@ -48,14 +49,20 @@ def check_length(samples: int, rate: int, name: object) -> None:
         raise AudioError(name, f"audio is longer than {MAX_SECONDS} seconds")
 
 
-def read_bytes(path: str | os.PathLike[str]) -> bytes:
+def size_of(path: str | os.PathLike[str]) -> int:
     try:
         status = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):  # any other failure may pass, and must not be cached as a fact
-        raise AudioError(path, MISSING) from None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            raise AudioError(path, MISSING) from None
+        raise  # any other failure may pass, and must not be cached as a fact
     if not stat.S_ISREG(status.st_mode):
         raise AudioError(path, "audio is not a plain file")
-    check_size(status.st_size, path)
+    return status.st_size
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    check_size(size_of(path), path)
     return Path(path).read_bytes()
 
 

@@ -69,9 +69,11 @@ class Reader:
 
 @contextlib.contextmanager
 def _opened(file: str) -> Iterator[pa.NativeFile]:
+    if "://" not in file:
+        audio.size_of(file)
     try:
         opened = Location(file).open()
-    except (FileNotFoundError, NotADirectoryError):  # any other failure may pass, and must not be cached as a fact
+    except FileNotFoundError:
         raise AudioError(file, MISSING) from None
     with opened:
         yield opened

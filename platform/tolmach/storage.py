@@ -45,7 +45,7 @@ class Location:
 
     @property
     def is_local(self) -> bool:
-        return self.text.startswith("/")
+        return "://" not in self.text
 
     @property
     def name(self) -> str:

@@ -115,7 +115,7 @@ def show_sizes(console: Console, sizes: Sequence[Size], temperature: float) -> N
 
 
 def show_usage(console: Console, usage: Sequence[Usage]) -> None:
-    header = ["language", "clips", "hours", "used before", "used after", "train", "dev", "test"]
+    header = ["language", "clips", "hours", "used before", "used after", "train", "dev", "test", "extended"]
     rows = (
         [
             u.language,
@@ -123,7 +123,7 @@ def show_usage(console: Console, usage: Sequence[Usage]) -> None:
             _cell(u.hours, ",.2f"),
             f"{u.share_before:.1%}",
             f"{u.share_after:.1%}",
-            *map(_cell, (u.train, u.dev, u.test)),
+            *map(_cell, (u.train, u.dev, u.test, u.extended)),
         ]
         for u in usage
     )

@@ -4,6 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import soundfile
 import torch
@@ -163,11 +165,11 @@ def test_a_join_that_loses_over_a_twentieth_stops_unless_the_clips_are_an_excerp
 def test_a_few_missing_clips_pass_and_many_stop_the_job(corpus, tmp_path):
     for number in range(3):
         manifest, clips = extract(corpus, tmp_path / "cache")
-        check_audio(manifest, clips.table, 0.05)
+        check_audio(manifest.utterances, clips.table, 0.05)
         (corpus / f"fr/clips/{number}.wav").unlink()
     manifest, clips = extract(corpus, tmp_path / "cache")
     with pytest.raises(InputError, match=r"3 of the 12 clips of fr/validated.tsv are missing, such as .* line 2"):
-        check_audio(manifest, clips.table, 0.05)
+        check_audio(manifest.utterances, clips.table, 0.05)
 
 
 def test_a_parquet_file_that_was_cut_short_is_named(corpus, tmp_path):
@@ -176,3 +178,17 @@ def test_a_parquet_file_that_was_cut_short_is_named(corpus, tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match=f"{path.name} cannot be read as Parquet"):
         read_corpus(root)
+
+
+def test_parquet_rows_that_look_alike_are_clips_of_their_own_and_each_is_stored_once(tmp_path):
+    for target in ("de", "fr"):
+        (tmp_path / f"en_{target}").mkdir()
+        for split in ("train", "test"):
+            rows = [
+                {"audio": {"bytes": b"%d" % n}, "sentence": "same", "translation": "x", "file": f"{n}/a.wav"}
+                for n in range(3)
+            ]
+            pq.write_table(pa.Table.from_pylist(rows), tmp_path / f"en_{target}/{split}-0.parquet")
+    manifest = read_corpus(tmp_path)
+    assert (len(manifest.utterances), len(manifest.translations), len(manifest.left_out)) == (6, 12, 0)
+    assert all(row["file"].endswith(f"en_de/{row['split']}-0.parquet") for row in records(manifest))

@@ -101,3 +101,53 @@ def test_a_line_that_is_no_json_object_is_refused(tmp_path, line):
     (tmp_path / "own.jsonl").write_text("\n" + line + "\n")
     with pytest.raises(InputError, match=r"own\.jsonl, line 2: "):
         read_corpus(tmp_path)
+
+
+def test_a_second_transcript_of_a_clip_is_left_out_and_many_stop_the_job(tmp_path):
+    rows = [ROW | {"transcript": text, "translation": text} for text in ("un", "Un!", "deux", "trois", "quatre")]
+    manifest = read_corpus(write_rows(tmp_path / "own.csv", rows[:3]))
+    assert (manifest.translations["text"].to_pylist(), manifest.left_out["line"].to_pylist()) == (["un", "Un!"], [4])
+    with pytest.raises(InputError, match=r"line 4: a\.wav has another transcript .* `start` and `end`"):
+        read_corpus(write_rows(tmp_path / "own.csv", rows))
+    with pytest.raises(InputError, match="in seconds"):
+        read_corpus(write_rows(tmp_path / "own.csv", [ROW | {"Start (ms)": 100}]))
+
+
+def test_a_stretch_that_overlaps_a_test_clip_is_not_trained_on(tmp_path):
+    spans = [(10, 14, "test"), (10.001, 14, "train"), (13.9, 18, "train"), ("", "", "train")]
+    manifest = read_corpus(
+        write_rows(tmp_path / "own.csv", [ROW | {"start": a, "end": b, "split": s} for a, b, s in spans])
+    )
+    assert manifest.left_out["line"].to_pylist() == [3, 5]
+
+
+@pytest.mark.parametrize("name", ["", "folder", "x" * 300], ids=["empty", "folder", "long"])
+def test_a_stretch_of_no_file_is_a_faulty_row_like_any_other(tmp_path, name):
+    (tmp_path / "folder").mkdir()
+    _, clips = extract(
+        write_rows(tmp_path / "own.csv", [ROW | {"audio": name, "start": 0, "end": 1}]), tmp_path / "cache"
+    )
+    assert clips.table["problem"].to_pylist() == [
+        "audio is not a plain file" if name == "folder" else "audio file is missing"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "tasks"),
+    [
+        ("en-us/a.csv", {"text": "x", "language": "en"}, ["asr:en"]),
+        ("my_out/a.csv", {"text": "x", "language": "fr", "translation": "", "target_language": ""}, ["asr:fr"]),
+        ("fr_en.csv", {"translation": "x", "source": "ted"}, ["st:fr-en"]),
+        ("en-de/a.csv", {"translation": "x"}, ["st:en-de"]),
+        ("a.csv", {"translation": "x", "source": "de", "target": "fr"}, ["st:de-fr"]),
+    ],
+)
+def test_no_language_is_made_up_from_a_name(tmp_path, name, row, tasks):
+    manifest = read_corpus(write_rows(tmp_path / name, [{"audio": "a.wav", "split": "train"} | row]))
+    assert [str(task) for kind in ("asr", "st") for task in manifest.tasks(kind)] == tasks
+
+
+def test_a_table_of_text_may_have_a_column_named_file(tmp_path):
+    assert not read_corpus(
+        write_rows(tmp_path / "fr_en.tsv", [{"sentence": "a", "translation": "b", "file": "x.txt"}])
+    ).speech

@@ -2,18 +2,21 @@ import json
 from collections import Counter
 
 import numpy as np
+import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from layouts import records, write_parquet, write_rows
-from samples import extract, write_corpus
+from samples import extract, tones, write_corpus
 from tolmach.corpus.extend import extend, write_table
 from tolmach.corpus.layouts import find, read_corpus, read_draft
 from tolmach.corpus.splitter import DEV, NONE, TEST, TRAIN, assign
+from tolmach.corpus.survey import survey
 
 
 def resplit(corpus, path):
-    write_table(path, extend(read_draft(find(corpus), 0.05)))
+    draft = read_draft(find(corpus), 0.05)
+    write_table(path, extend(draft, survey(draft.utterances)["problem"]))
     return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
 
 
@@ -84,3 +87,18 @@ def test_the_written_table_reaches_clips_inside_parquet(tmp_path):
     resplit(hub, tmp_path / "splits.jsonl")
     (_, before), (_, after) = (extract(path, tmp_path / "cache") for path in (hub, tmp_path / "splits.jsonl"))
     assert after.table["digest"].to_pylist() == before.table["digest"].to_pylist()
+
+
+def test_a_table_that_is_all_for_training_gets_dev_and_test_of_usable_rows_alone(tmp_path):
+    (tmp_path / "0.wav").write_bytes(b"junk")
+    for number in range(1, 40):
+        soundfile.write(tmp_path / f"{number}.wav", tones([0]), 16_000)
+    rows = [{"audio": f"{n}.wav", "transcript": f"s{n}", "translation": f"t{n}", "speaker": n // 2} for n in range(40)]
+    found = resplit(write_rows(tmp_path / "fr_en.train.csv", rows), tmp_path / "splits.jsonl")
+    assert (len(found), {row["split"] for row in found}) == (39, {"train", "dev", "test"})
+    untranslated = [row | {"translation": row["translation"] * (row["speaker"] < 4)} for row in rows]
+    manifest = read_corpus(write_rows(tmp_path / "fr_en.csv", untranslated))
+    assert {(row["split"], bool(row["translation"])) for row in records(manifest)} == {
+        (s, True) for s in ("train", "dev", "test")
+    }
+    assert (len(manifest.utterances), manifest.left_out["reason"].to_pylist()) == (40, ["text is empty"] * 32)

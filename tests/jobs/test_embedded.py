@@ -105,7 +105,7 @@ def test_mlflow_has_the_settings_curves_and_scores(alone):
     (run,) = tracked(alone)
     assert (run["info"]["status"], run["data"]["params"]["st.steps"]) == ("FINISHED", "60")
     assert run["data"]["metrics"]["test/BLEU/en-de"] == scores(alone)[0]["value"]
-    assert {"asr/loss", "a2a/loss", "a2a/dev_nll", "a2a/frames_per_second"} <= set(run["data"]["metrics"])
+    assert {"asr/loss", "st/loss", "st/dev_nll", "st/dev_chrF/fr-en"} <= set(run["data"]["metrics"])
 
 
 @pytest.mark.parametrize("job", ["alone", "paired"])
@@ -147,18 +147,34 @@ def test_a_corrected_reference_is_scored_anew_and_nothing_is_trained_again(jobs,
     assert scores(tmp_path)[1:] == scores(alone)[1:]
 
 
-def test_e2a_shares_the_asr_stage_and_records_to_a_server(jobs, corpus, alone, tmp_path):
+def test_e2a_shares_the_asr_stage_and_no_point_is_lost_while_its_server_is_down(jobs, corpus, alone, tmp_path):
     script = f"""
-        mlflow server --port 5055 --workers 1 --backend-store-uri sqlite:///server.db >server.log 2>&1 &
-        until (: </dev/tcp/127.0.0.1/5055) 2>&-; do sleep 0.5; kill -0 $!; done
+        serve() {{
+            setsid mlflow server --port 5055 --workers 1 --backend-store-uri sqlite:///server.db >>server.log 2>&1 &
+            server=$!
+            until (: </dev/tcp/127.0.0.1/5055) 2>&-; do sleep 0.5; kill -0 $server; done
+        }}
         export MLFLOW_TRACKING_URI=http://127.0.0.1:5055
-        {jobs}/e2a.py --corpus {corpus} {FLAGS} --cache {alone}/runs/cache
-        mlflow runs describe --run-id "$(grep -oE '[0-9a-f]{{32}}' runs/e2a/mlflow.json)" >described.json
+        serve
+        {jobs}/e2a.py --corpus {corpus} {FLAGS} --st.steps 99 --cache {alone}/runs/cache >screen & job=$!
+        until grep -q "e2a  *1/99" screen; do sleep 0.05; kill -0 $job; done
+        kill -9 -- -$server
+        ! grep -q 99/99 screen
+        until grep -q 99/99 screen; do sleep 0.1; kill -0 $job; done
+        serve
+        wait $job
+        run=$(grep -oE '[0-9a-f]{{32}}' runs/e2a/mlflow.json)
+        mlflow runs describe --run-id $run >described.json
+        python -c "import mlflow; print([p.step for p in mlflow.MlflowClient().get_metric_history('$run', 'st/loss')])"
     """
-    screen = isolated(script, tmp_path, MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
+    steps = isolated(script, tmp_path, MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
+    assert sorted(json.loads(steps)) == list(range(1, 100))
+    assert "MLflow did not take" in (tmp_path / "runs/e2a/ray.log").read_text()
+    screen = (tmp_path / "screen").read_text()
     assert screen.count("(cached)") == 1
     assert [score["task"] for score in scores(tmp_path, "e2a")] == ["st:en-de", "st:en-zh-CN"]
-    assert json.loads((tmp_path / "described.json").read_text())["data"]["metrics"]["test/n/en-de"] == 6
+    metrics = json.loads((tmp_path / "described.json").read_text())["data"]["metrics"]
+    assert (metrics["test/n/en-de"], "asr/loss" in metrics) == (6, True)
     assert list(tmp_path.glob("mlartifacts/**/scores.json"))
     assert not (tmp_path / "runs/mlflow.db").exists()
 

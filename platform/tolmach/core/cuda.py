@@ -59,6 +59,7 @@ class Replayer:
         self.graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Pass]] = {}
         self._scale, self._recorder = scale, Recorder()
         self._seen: set[Hashable] = set()
+        self._inputs: dict[int, torch.Tensor] = {}  # by size: these are too large for each graph to have its own
 
     def forget(self) -> None:
         """Call this when other parameters are to learn: neither graphs nor compiled code notice that."""
@@ -85,5 +86,6 @@ class Replayer:
 
     def _room_for(self, rows: Pass) -> Pass:
         inputs, *others = rows.tensors
-        room = inputs.new_zeros(rows.speech.positions * self._scale, *inputs.shape[1:])
-        return rows._replace(tensors=Tensors(room, *map(torch.empty_like, others)))
+        if (size := rows.speech.positions * self._scale) not in self._inputs:
+            self._inputs[size] = inputs.new_zeros(size, *inputs.shape[1:])
+        return rows._replace(tensors=Tensors(self._inputs[size], *map(torch.empty_like, others)))

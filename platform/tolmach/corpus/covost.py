@@ -49,7 +49,9 @@ def _read_language(
             if lost == len(rows) or (is_too_much(lost, len(rows), max_loss) and not excerpt):
                 raise InputError(
                     f"{lost:,} of the {len(rows):,} clips of {path} are not in {validated}: is that another Common"
-                    " Voice release? CoVoST 2 was made from release 4. To go on without them, raise --max-loss"
+                    " Voice release? CoVoST 2 was made from release 4. "
+                    + "To go on without them, raise --max-loss"
+                    * (lost < len(rows))
                 )
             left_out.append(listed(rows.filter(pc.is_null(rows["utterance"])), f"clip is not in {VALIDATED}"))
             rows = rows.drop_null()

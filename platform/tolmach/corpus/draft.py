@@ -1,13 +1,15 @@
 """A corpus as its tables give it, before splits are made and rows left out. Each layout is read into one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach.corpus.tables import column
+from tolmach.corpus.text import bare
+from tolmach.errors import InputError
 from tolmach.manifest import LEFT_OUT, SPEAKER_TRAITS
 
 # The first three are SPLITS. Those after `train_covost` are more recordings of evaluation sentences.
@@ -78,7 +80,27 @@ def _unite(draft: Draft, same: np.ndarray) -> Draft:
     spoken, (_, clip) = draft.utterances, np.unique(same, return_inverse=True)
     order = np.lexsort((pc.equal(spoken["text"], "").to_numpy(), clip))
     kept = spoken.take(order[np.flatnonzero(np.diff(clip[order], prepend=-1))])
-    differs = pc.and_(pc.not_equal(spoken["text"], ""), pc.not_equal(spoken["text"], kept["text"].take(clip)))
-    others = listed(spoken.filter(differs), "the transcript differs from an earlier row's for this clip")
-    uses = with_columns(draft.uses, utterance=clip[draft.uses["utterance"].to_numpy()])
-    return Draft(kept, uses, pa.concat_tables([draft.left_out, others]), draft.ready_made)
+    differs = pc.and_(
+        pc.not_equal(spoken["text"], ""), pc.not_equal(spoken["text"], kept["text"].take(clip))
+    ).to_numpy()
+    differs = differs.copy()
+    differs[differs] = pc.not_equal(
+        bare(spoken["text"].filter(differs)), bare(kept["text"].take(clip[differs]))
+    ).to_numpy()
+    if differs.sum() > max(2, len(spoken) / 20):
+        first = spoken.filter(differs).slice(0, 1).to_pylist()[0]
+        raise InputError(
+            f"{first['table']}, line {first['line']}: {first['clip']} has another transcript in an earlier row, as"
+            f" {differs.sum():,} rows do. For parts of a recording, name the columns of times `start` and `end`"
+        )
+    owner = draft.uses["utterance"].to_numpy()
+    doubtful = differs[owner] & pc.is_in(draft.uses["split"], pa.array(["", "train", "train_covost"])).to_numpy()
+    united = replace(draft, utterances=kept, uses=with_columns(draft.uses, utterance=clip[owner]))
+    return without(united, doubtful, "the transcript differs from an earlier row's for this clip")
+
+
+def without(draft: Draft, uses: np.ndarray, reason: str) -> Draft:
+    """Leave out the `uses` that are true."""
+    gone = draft.uses.filter(uses)
+    rows = listed(with_columns(gone, clip=draft.utterances["clip"].take(gone["utterance"])), reason)
+    return replace(draft, uses=draft.uses.filter(~uses), left_out=pa.concat_tables([draft.left_out, rows]))

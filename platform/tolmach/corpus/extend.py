@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach import artifacts
-from tolmach.corpus.draft import USE, Draft, firsts, with_columns
+from tolmach.corpus.draft import RAW_SPLITS, USE, Draft, firsts, with_columns, without
 from tolmach.corpus.resplit import PLAIN, fill_splits, highest, raw_splits, sentences_of
 from tolmach.corpus.splitter import NONE
 from tolmach.corpus.survey import hours
@@ -25,16 +25,20 @@ class Usage:
     clips: int
     clips_before: int
     clips_after: int
-    share_before: float  # of the hours or, without the audio, of the clips
+    share_before: float  # of the hours, where a clip without audio counts as one of the mean length
     share_after: float
     hours: float | None
     train: int
     dev: int
     test: int
+    extended: int  # further clips in dev and test, which are not scored by default
 
 
-def extend(draft: Draft) -> Draft:
-    """A clip that no table translates gets the translations of another recording of its sentence."""
+def extend(draft: Draft, problems: pa.ChunkedArray) -> Draft:
+    """A clip that no table translates gets the translations of another recording of its sentence.
+
+    One that has a problem is left out, unless it is in a given dev or test set.
+    """
     spoken, owner = draft.utterances, draft.uses["utterance"].to_numpy()
     unlisted = np.flatnonzero(np.bincount(owner, minlength=len(spoken)) == 0)
     text = bare(spoken["text"])
@@ -44,12 +48,19 @@ def extend(draft: Draft) -> Draft:
     new = with_columns(spoken.select(["table", "line"]).take(unlisted), utterance=unlisted, sentence=sentence[unlisted])
     new = new.join(known, "sentence").sort_by([("utterance", "ascending"), ("language", "ascending")])
     new = with_columns(new, split="", **{name: pc.fill_null(new[name], "") for name in ("language", "text")})
-    return fill_splits(replace(draft, uses=pa.concat_tables([draft.uses, new.select(USE)])), strict=True)
+    draft = replace(draft, uses=pa.concat_tables([draft.uses, new.select(USE)]))
+    for reason in problems.drop_null().unique().to_pylist():
+        faulty = pc.fill_null(pc.equal(problems.take(draft.uses["utterance"]), reason), False)
+        draft = without(
+            draft, pc.and_not(faulty, pc.is_in(draft.uses["split"], pa.array(SPLITS[1:]))).to_numpy(), reason
+        )
+    return fill_splits(draft, strict=True)
 
 
 def usage(before: Draft, after: Draft, clips: pa.Table) -> list[Usage]:
     was, now = (highest(draft, PLAIN[raw_splits(draft.uses)]) for draft in (before, after))
-    found, sentence = [], sentences_of(before)
+    found, sentence, raw = [], sentences_of(before), raw_splits(after.uses)
+    plain = highest(after, np.where(raw > RAW_SPLITS.index("train_covost"), NONE, PLAIN[raw]))
     for language in sorted(before.utterances["language"].unique().to_pylist()):
         rows = np.flatnonzero(pc.equal(before.utterances["language"], language).to_numpy())
         given = rows[was[rows] != NONE]
@@ -58,13 +69,15 @@ def usage(before: Draft, after: Draft, clips: pa.Table) -> list[Usage]:
             given if len(given) else rows[np.unique(sentence[rows], return_index=True)[1]],
             rows[now[rows] != NONE],
         )
-        measured = clips.take(rows)
-        total = hours(measured) if measured["seconds"].null_count < len(rows) / 2 else None
-        first, second = (
-            (hours(clips.take(some)) or 0) / total if total else len(some) / len(rows) for some in sets[1:]
+        seconds = clips["seconds"].to_numpy()
+        total = hours(clips.take(rows))
+        seconds = np.nan_to_num(seconds, nan=np.nanmean(seconds[rows]) if total else 1)
+        first, second = (float(seconds[some].sum() / seconds[rows].sum()) for some in sets[1:])
+        train, dev, test = [int((plain[rows] == split).sum()) for split in range(len(SPLITS))]
+        extended = len(sets[2]) - train - dev - test
+        found.append(
+            Usage(language, len(rows), len(sets[1]), len(sets[2]), first, second, total, train, dev, test, extended)
         )
-        train, dev, test = (int((now[rows] == split).sum()) for split in range(len(SPLITS)))
-        found.append(Usage(language, len(rows), len(sets[1]), len(sets[2]), first, second, total, train, dev, test))
     return found
 
 

@@ -26,7 +26,13 @@ def read_hub(root: Location, paths: Sequence[Location]) -> Draft:
     paths = sorted(paths, key=lambda path: (languages_of(path, root), order[_split(path)], path))
     with ThreadPoolExecutor(_READERS) as pool:
         rows = pa.concat_tables(pool.map(functools.partial(_read, root), paths))
-    return gather(rows, firsts(*(rows[name] for name in ("language", "clip", "speaker", "text"))))
+    # Within a direction every row is a clip of its own, even if it looks like another. The nth of those that look alike
+    # is the nth in the other directions too.
+    looks = firsts(*(rows[name] for name in ("language", "split", "name", "speaker", "text")))
+    alike = firsts(pa.chunked_array([looks]), rows["target"])
+    order, nth = np.argsort(alike, kind="stable"), np.empty(len(rows), np.int64)
+    nth[order] = np.arange(len(rows)) - np.searchsorted(alike[order], alike[order])
+    return gather(rows, firsts(pa.chunked_array([looks]), pa.chunked_array([nth])))
 
 
 def _split(path: Location) -> str:
@@ -58,9 +64,9 @@ def _read(root: Location, path: Location) -> pa.Table:
     )
     names = pc.replace_substring_regex(column(rows, "file"), r".*[/\\]", "")
     unnamed = pc.binary_join_element_wise(path.under(root), rows["part"], "#")
-    for other in (column(rows, "id"), unnamed):
-        names = pc.if_else(pc.equal(names, ""), other, names)
+    names = pc.if_else(pc.equal(names, ""), column(rows, "id"), names)
     kept = {"speaker": column(rows, "client_id"), **{trait: column(rows, trait) for trait in SPEAKER_TRAITS}}
-    kept |= {"clip": names, "text": rows["sentence"], "transcribed": True, "file": str(path), "language": source}
+    kept |= {"name": names, "clip": pc.if_else(pc.equal(names, ""), unnamed, names)}
+    kept |= {"text": rows["sentence"], "transcribed": True, "file": str(path), "language": source}
     rows = rows.select(["translation", "part", "line"])
     return with_columns(rows, **kept, target=target, split=_split(path), table=path.under(root))

@@ -17,7 +17,7 @@ from tolmach.corpus.draft import Draft, combine, with_columns
 from tolmach.corpus.hub import read_hub
 from tolmach.corpus.naming import split_of
 from tolmach.corpus.settle import settle
-from tolmach.corpus.tables import JSON_LINES, has_columns
+from tolmach.corpus.tables import JSON_LINES, has_columns, read_table
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
 from tolmach.storage import Location
@@ -25,6 +25,7 @@ from tolmach.tasks import standard
 
 SYNTHETIC_MARK = "SYNTHETIC"
 _TABLES = (".tsv", ".csv", ".jsonl", ".ndjson")
+_OWN_LISTS = ("left_out.tsv", "review.tsv")
 _AUDIO_FOLDERS = {"clips", "audio", "wav", "wavs", "fbank80"}  # too large to list, and without tables
 
 Paths = Sequence[str | os.PathLike[str]] | os.PathLike[str]
@@ -102,9 +103,17 @@ def _find(place: Location) -> Found:
     if (first := tables[0]).suffix not in JSON_LINES:
         if single and has_columns(first, ("client_id", "path", "sentence", "up_votes")):
             return Found(root, "common voice", tables, [])
-        if any(parallel.TABLE_NAME.fullmatch(t.name) and not has_columns(t, ["audio"], own.COLUMNS) for t in tables):
+        if any(parallel.TABLE_NAME.fullmatch(t.name) and not _has_audio(t) for t in tables):
             return Found(root, "text", tables, files)
     return Found(root, "own", sorted(tables, key=lambda table: (split_of(table) != "train", table)), files)
+
+
+def _has_audio(table: Location) -> bool:
+    """A table of text may well have a column `file` or `path`."""
+    if not has_columns(table, ["audio"], own.COLUMNS):
+        return False
+    paths = read_table(table, ["audio"], aliases=own.COLUMNS)["audio"]
+    return bool(pc.any(pc.match_substring_regex(paths, r"(?i)\.(wav|flac|mp3|ogg|opus|npy|zip)\b")).as_py())
 
 
 def _is_covost(file: Location) -> bool:
@@ -114,6 +123,7 @@ def _is_covost(file: Location) -> bool:
 def _listing(folder: Location) -> tuple[list[Location], list[Location]]:
     """A folder's files, and its folders that may hold tables."""
     entries = [entry for entry in folder.entries() if not entry.base_name.startswith((".", "~$"))]
+    entries = [entry for entry in entries if entry.base_name not in _OWN_LISTS]
     files = [folder / entry.base_name for entry in entries if entry.type == FileType.File]
     inner = [entry.base_name for entry in entries if entry.type == FileType.Directory]
     return sorted(files), sorted(folder / name for name in inner if name.lower() not in _AUDIO_FOLDERS)

@@ -13,7 +13,8 @@ from tolmach.tasks import PAIR, is_code, standard
 _SPLITS = {name: name for name in RAW_SPLITS} | {"training": "train", "testing": "test", "tst-common": "test"}
 _SPLITS |= dict.fromkeys(("validation", "valid", "val", "development"), "dev")
 _SPLIT_IN_NAME = re.compile(rf"(?:^|[-_. ])({'|'.join(name for name in _SPLITS if '_' not in name)})(?=$|[-_. \d])")
-_NOT_LANGUAGES = {"st", "mt", "asr", "dev", "val", "all", "new", "old", "raw", "set", "tsv", "csv"}
+_FOLDER = r"[a-z]{2}(-[A-Z]{2})?_[a-z]{2}(-[A-Z]{2})?|[a-z]{2}-[a-z]{2}"
+_NOT_LANGUAGES = {"st", "mt", "asr", "dev", "val", "all", "new", "old", "raw", "set", "tsv", "csv", "wav", "out"}
 
 
 def split_of(path: Location) -> str:
@@ -28,7 +29,9 @@ def languages_of(path: Location, root: Location) -> tuple[str, str]:
         return standard(match[1]), ""
     stem = re.sub(r"^(.*_)?st_", "", _SPLIT_IN_NAME.sub("", path.stem.lower()).strip("-_. "))
     folders = [path.parent.name, *[path.parent.parent.name] * (path.parent != root or path.suffix == ".parquet")]
-    for name in [stem, *(re.sub("^([a-z]{2})-([a-z]{2})$", r"\1_\2", folder) for folder in folders)]:
+    if path.suffix != ".parquet":  # folders have all sorts of names, and many look like codes of three letters
+        folders = [re.sub("^(..)-(..)$", r"\1_\2", name) for name in folders if re.fullmatch(_FOLDER, name)]
+    for name in [stem, *folders]:
         if (match := re.fullmatch(PAIR, name, re.IGNORECASE)) and not {*match.groups()} & _NOT_LANGUAGES:
             return standard(match["source"]), "" if re.search("(^|_)asr($|_)", path.stem) else standard(match["target"])
     return "", ""

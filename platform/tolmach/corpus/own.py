@@ -22,12 +22,15 @@ COLUMNS = {
     "audio": ["audio_path", "audio_file", "audio_filepath", "wav", "path", "file", "file_name", "file_path"],
     "transcript": ["transcription", "sentence", "source_text", "src_text", "text"],
     "translation": ["target_text", "tgt_text"],
-    "source_language": ["source_lang", "src_lang", "src_language", "language", "lang", "locale", "source", "src"],
-    "target_language": ["target_lang", "tgt_lang", "tgt_language", "target", "tgt"],
+    "source_language": ["source_lang", "src_lang", "src_language", "language", "lang", "locale"],
+    "target_language": ["target_lang", "tgt_lang", "tgt_language"],
+    "source": ["src"],  # a language too, but only beside `target`: alone, it often says where a clip is from
+    "target": ["tgt"],
     "speaker": ["speaker_id", "client_id", "spk"],
     "split": ["set", "subset", "partition"],
-    "start": ["start_time", "begin", "offset"],
-    "end": ["end_time", "stop"],
+    "start": ["start_time", "start_s", "start_sec", "start_seconds", "begin", "begin_time", "offset"],
+    "end": ["end_time", "end_s", "end_sec", "end_seconds", "stop", "stop_time"],
+    "other_times": [f"{end}_{unit}" for end in ("start", "begin", "end") for unit in ("ms", "frame", "sample")],
     "duration": [],
     "id": [],
     **{trait: [] for trait in SPEAKER_TRAITS},
@@ -58,6 +61,9 @@ def _read(root: Location, path: Location, audio_root: Location) -> pa.Table:
     rows = read_table(path, ["audio"], list(COLUMNS)[1:], COLUMNS)
     if not {"transcript", "translation"} & set(rows.column_names):
         raise InputError(f"{path} has neither a column `transcript` nor `translation`")
+    if "other_times" in rows.column_names:
+        raise InputError(f"{path} gives times in milliseconds, frames or samples: give `start` and `end` in seconds")
+    refuse(path, rows["line"], pc.match_substring(rows["audio"], "\0"), "the path holds a NUL character")
     source, target = _languages(root, path, rows)
     transcript, translation = column(rows, "transcript"), column(rows, "translation")
     # fairseq's manifests for recognition give the transcript as the text to write.
@@ -73,7 +79,7 @@ def _read(root: Location, path: Location, audio_root: Location) -> pa.Table:
         **{name: column(rows, name) for name in ("speaker", *SPEAKER_TRAITS)},
         **{"clip": clip, "file": file, "part": part, "language": source, "target": target, "translation": translation},
         text=transcript,
-        transcribed=pc.or_(recognition, pc.any(pc.not_equal(column(rows, "transcript"), ""), min_count=0)),
+        transcribed=pc.or_(recognition, pc.is_in(source, source.filter(pc.not_equal(transcript, "")).unique())),
         split=splits if splits is not None and pc.any(pc.not_equal(splits, "")).as_py() else split_of(path),
         table=path.under(root),
     ).select([*UTTERANCE, "target", "translation", "split"])
@@ -81,9 +87,16 @@ def _read(root: Location, path: Location, audio_root: Location) -> pa.Table:
 
 def _languages(root: Location, path: Location, rows: pa.Table) -> list[pa.ChunkedArray]:
     found = []
-    for name, named in zip(("source_language", "target_language"), languages_of(path, root), strict=True):
-        cells = read_languages(path, rows, name) if name in rows.column_names else column(rows, name)
-        found.append(pc.if_else(pc.equal(cells, ""), named, cells))
+    for side, named in zip(("source", "target"), languages_of(path, root), strict=True):
+        names = [f"{side}_language", *[side] * ("target" in rows.column_names)]
+        if given := [name for name in names if name in rows.column_names]:
+            found.append(read_languages(path, rows, given[0]))
+        else:
+            found.append(
+                pa.chunked_array(
+                    [pa.repeat(named * (side == "source" or "translation" in rows.column_names), len(rows))]
+                )
+            )
     fault = "the speech has no language: fill a column `source_language`, or name the table like fr_en.tsv"
     refuse(path, rows["line"], pc.equal(found[0], ""), fault)
     return found

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach.corpus import splitter
-from tolmach.corpus.draft import RAW_SPLITS, USE, Draft, firsts, listed, with_columns
+from tolmach.corpus.draft import RAW_SPLITS, Draft, firsts, with_columns, without
 from tolmach.corpus.splitter import NONE, TRAIN, Numbers
-from tolmach.corpus.text import bare
+from tolmach.corpus.text import bare, unusable
 from tolmach.manifest import SPLITS
 
 PLAIN = np.array([SPLITS.index(name.partition("_")[0]) for name in RAW_SPLITS] + [NONE], np.int8)  # by `raw_splits`
@@ -34,13 +34,18 @@ def fill_splits(draft: Draft, strict: bool = False) -> Draft:
     raw = raw_splits(draft.uses)
     if not strict and (raw != NONE).all():
         return draft
-    owner = draft.uses["utterance"].to_numpy()
+    draft, owner = _without_unusable(draft, raw == NONE), draft.uses["utterance"].to_numpy()
     # CoVoST's further recordings of evaluation sentences bind nothing: some are by speakers of its training set.
     is_extra = raw > RAW_SPLITS.index("train_covost")
     clips, given = np.unique(owner), highest(draft, np.where(is_extra, NONE, PLAIN[raw]))
     spoken, sentence = draft.utterances.take(clips), sentences_of(draft)[clips]
     language, speaker = _numbered(spoken["language"]), _speakers(spoken)
-    splits = np.full(len(given), NONE)
+    splits, is_open = np.full(len(given), NONE), ~np.isin(language, language[given[clips] > TRAIN])
+    if strict:  # a language that is all for training is to get a dev and a test set
+        given[clips[is_open]] = NONE
+    # Clips without a translation are split by themselves, or they could make up a whole test set.
+    translated = highest(draft, pc.not_equal(draft.uses["language"], "").to_numpy().astype(np.int8))[clips]
+    language = 2 * language + translated * is_open
     splits[clips] = splitter.assign(speaker, np.unique(sentence, return_inverse=True)[1], language, given[clips])
     # One recording of a sentence is scored. The others extend its split, as do all that join a given dev or test set.
     order = np.lexsort((speaker, given[clips] <= TRAIN, splits[clips] == NONE))
@@ -51,10 +56,20 @@ def fill_splits(draft: Draft, strict: bool = False) -> Draft:
 
     open_ = (raw == NONE) | (strict & (is_extra | (PLAIN[raw] == TRAIN) & (splits[owner] != TRAIN)))
     lost = open_ & ((splits[owner] == NONE) | is_extra & (splits[owner] == TRAIN))
-    gone = with_columns(draft.uses.filter(lost), clip=draft.utterances["clip"].take(owner[lost]))
-    left_out = pa.concat_tables([draft.left_out, listed(gone, "speaker and sentence are in different splits")])
-    uses = with_columns(draft.uses, split=pa.array(RAW_SPLITS).take(np.where(open_, names[owner], raw)))
-    return replace(draft, uses=uses.filter(~lost).select(USE), left_out=left_out)
+    named = pc.if_else(open_ & ~lost, pa.array(RAW_SPLITS).take(names[owner].clip(0)), draft.uses["split"])
+    return without(
+        replace(draft, uses=with_columns(draft.uses, split=named)), lost, "speaker and sentence are in different splits"
+    )
+
+
+def _without_unusable(draft: Draft, among: np.ndarray) -> Draft:
+    """A translation that is empty or marked must not become a reference. Its clip stays, for recognition."""
+    uses, left_out = draft.uses, [draft.left_out]
+    for reason, faulty in unusable(uses["text"]).items():
+        faulty = among & pc.and_(faulty, pc.not_equal(uses["language"], "")).to_numpy()
+        left_out.append(without(replace(draft, left_out=left_out[0][:0]), faulty, reason).left_out)
+        uses = with_columns(uses, **{name: pc.if_else(faulty, "", uses[name]) for name in ("language", "text")})
+    return replace(draft, uses=uses, left_out=pa.concat_tables(left_out))
 
 
 def sentences_of(draft: Draft) -> Numbers:

@@ -1,7 +1,7 @@
 """Which rows a model trains on. Evaluation uses none of this."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach.corpus.draft import repeats
-from tolmach.corpus.text import as_spoken, is_among, normalise
+from tolmach.corpus.text import as_spoken, is_among, normalise, unusable
 from tolmach.manifest import LEFT_OUT, Manifest, digest
 from tolmach.tasks import Task
 
 MAX_FRAMES = 3000
 MAX_CHARACTERS = 512
-
-_REMOVAL_MARK = r"(?i)\[(to )?removed?\]"
 
 Faults = dict[str, pa.ChunkedArray]  # for each reason to leave a row out, the rows that it holds for
 
@@ -89,14 +87,9 @@ def select_text(manifest: Manifest, tasks: Sequence[Task], split: str, add_rever
 
 
 def _text_faults(*sides: pa.ChunkedArray) -> Faults:
-    def either(test: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> pa.ChunkedArray:
-        return functools.reduce(pc.or_, map(test, sides))
-
-    return {
-        "text is empty": either(lambda text: pc.equal(text, "")),
-        "text is marked for removal": either(lambda text: pc.match_substring_regex(text, _REMOVAL_MARK)),
-        f"text is over {MAX_CHARACTERS} characters": either(lambda t: pc.greater(pc.utf8_length(t), MAX_CHARACTERS)),
-    }
+    too_long = f"text is over {MAX_CHARACTERS} characters"
+    each = [unusable(text) | {too_long: pc.greater(pc.utf8_length(text), MAX_CHARACTERS)} for text in sides]
+    return {reason: functools.reduce(pc.or_, (faults[reason] for faults in each)) for reason in each[0]}
 
 
 def _examples(rows: pa.Table, *columns: pa.ChunkedArray | pa.Array) -> pa.Table:

@@ -13,6 +13,8 @@ from tolmach.corpus.splitter import NONE, TRAIN
 from tolmach.manifest import SPLITS, Manifest
 from tolmach.storage import Location
 
+_EDGE_SECONDS = 0.5  # by which neighbouring segments often overlap
+
 
 def settle(draft: Draft, roots: Sequence[Location], extended: bool, synthetic: bool = False) -> Manifest:
     """With `extended`, dev and test also get the other recordings of their sentences."""
@@ -20,9 +22,12 @@ def settle(draft: Draft, roots: Sequence[Location], extended: bool, synthetic: b
     draft = fill_splits(draft)
     uses, owner, raw = draft.uses, draft.uses["utterance"].to_numpy(), raw_splits(draft.uses)
     split, is_extended = PLAIN[raw], raw > RAW_SPLITS.index("train_covost")
+    clip_split = highest(draft, split)
     faults = {
         # A clip that any direction evaluates on is kept from training in all of them.
-        "clip is also in a dev or test set": (split == TRAIN) & (highest(draft, split)[owner] > TRAIN),
+        "clip is also in a dev or test set": (split == TRAIN) & (clip_split[owner] > TRAIN),
+        "clip overlaps a dev or test clip": (split == TRAIN)
+        & _overlapping(draft.utterances, clip_split > TRAIN)[owner],
         "extended dev or test split": is_extended & (not extended),
         "duplicate of an earlier row": _duplicates(uses, owner, split == TRAIN),
     }
@@ -58,6 +63,23 @@ def _compacted(columns: dict[str, pa.ChunkedArray], kept: np.ndarray, new: dict[
 
 def _names(splits: np.ndarray) -> pa.Array:
     return pa.array(SPLITS).take(splits)
+
+
+def _overlapping(spoken: pa.Table, held: np.ndarray) -> np.ndarray:
+    """Which clips share more than their edges with a `held` one of the same recording."""
+    found, timed = np.zeros(len(spoken), bool), pc.starts_with(spoken["part"], "t=")
+    cut = pc.and_(
+        pc.is_in(spoken["file"], spoken["file"].filter(timed).unique()), pc.or_(timed, pc.equal(spoken["part"], ""))
+    )
+    rows = with_columns(spoken.select(["file", "part"]), row=np.arange(len(spoken))).filter(cut)
+    for recording in (
+        rows.group_by("file", use_threads=False).aggregate([("part", "list"), ("row", "list")]).to_pylist()
+    ):
+        numbers = np.array(recording["row_list"])
+        starts, ends = np.array([(part[2:] or "0,inf").split(",") for part in recording["part_list"]], float).T
+        for start, end in zip(starts[held[numbers]], ends[held[numbers]], strict=True):
+            found[numbers] |= np.minimum(ends, end) - np.maximum(starts, start) > _EDGE_SECONDS
+    return found
 
 
 def _duplicates(uses: pa.Table, owner: np.ndarray, among: np.ndarray) -> np.ndarray:

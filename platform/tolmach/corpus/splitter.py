@@ -29,10 +29,8 @@ def assign(speaker: Numbers, sentence: Numbers, language: Numbers, given: Number
             _hold_out(speaker[here], sentence[here], speakers, sentences)
     free = speakers == NONE, sentences == NONE
     speakers[free[0]], sentences[free[1]] = TRAIN, TRAIN
-    used = -1
-    while used < (used := int((speakers[speaker] == sentences[sentence]).sum())):
-        _follow(sentences, free[1], sentence, speakers[speaker])
-        _follow(speakers, free[0], speaker, sentences[sentence])
+    _follow(sentences, free[1], sentence, speakers[speaker])
+    _follow(speakers, free[0], speaker, sentences[sentence])
     agreed = np.where(speakers[speaker] == sentences[sentence], speakers[speaker], NONE)
     # Where the given dev and test overlap each other, no further clip may widen that.
     return np.where(held, given, np.where(agreed > TEST, NONE, agreed))
@@ -74,6 +72,6 @@ def _hold_out(speaker: Numbers, sentence: Numbers, speakers: Numbers, sentences:
 
 
 def _follow(splits: Numbers, free: NDArray[np.bool_], nodes: Numbers, others: Numbers) -> None:
-    """Give each free node the split in which most of its clips could be used. Training wins a tie."""
+    """Give each free node to training if any of its clips can be used there, and else to where most can."""
     votes = np.bincount(nodes * 4 + others, minlength=4 * len(splits)).reshape(-1, 4)
-    splits[free] = votes[free, : TEST + 1].argmax(1)
+    splits[free] = np.where(votes[free, TRAIN] > 0, TRAIN, votes[free, : TEST + 1].argmax(1))

@@ -8,21 +8,22 @@ import pyarrow.compute as pc
 
 from tolmach import recordings
 from tolmach.audio import MISSING, AudioError
+from tolmach.corpus.draft import with_columns
 
 _SCHEMA = pa.schema([("seconds", pa.float64()), ("digest", pa.string()), ("problem", pa.string())])
 _AT_ONCE, _READERS = 512, 8
 
 
 def survey(utterances: pa.Table, advance: Callable[[int], None] = lambda done: None) -> pa.Table:
-    """A row for each utterance, like those of `Clips.table`. If no clip is there at all, none is called faulty."""
+    """A row for each utterance, like those of `Clips.table`. A table with no clip at all has no faulty ones."""
     clips, parts = utterances.select(["file", "part"]), [_SCHEMA.empty_table()]
     with ThreadPoolExecutor(_READERS) as pool:
         for part in pool.map(_look, (clips.slice(start, _AT_ONCE) for start in range(0, len(clips), _AT_ONCE))):
             parts.append(part)
             advance(min(len(clips), (len(parts) - 1) * _AT_ONCE))
     found = pa.concat_tables(parts).combine_chunks()
-    if pc.all(pc.equal(found["problem"], MISSING), skip_nulls=False).as_py():
-        found = pa.table([pa.nulls(len(found), field.type) for field in _SCHEMA], schema=_SCHEMA)
+    present = utterances["table"].filter(pc.fill_null(pc.not_equal(found["problem"], MISSING), True)).unique()
+    found = with_columns(found, problem=pc.if_else(pc.is_in(utterances["table"], present), found["problem"], None))
     frames = pc.subtract(pc.floor(pc.multiply(found["seconds"], 100)).cast(pa.int64()), 2)  # a frame spans 25 ms
     return found.append_column("frames", frames)
 

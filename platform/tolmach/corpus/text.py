@@ -30,3 +30,9 @@ def bare(text: pa.ChunkedArray) -> pa.ChunkedArray:
 def is_among(text: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
     """Which sentences are in `others`, whatever their case, spacing and punctuation."""
     return pc.is_in(bare(text), bare(others).combine_chunks())
+
+
+def unusable(text: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
+    """For each reason why a sentence can be neither learnt nor scored, the rows that it holds for."""
+    marked = pc.match_substring_regex(text, r"(?i)\[(to )?removed?\]")
+    return {"text is empty": pc.equal(text, ""), "text is marked for removal": marked}

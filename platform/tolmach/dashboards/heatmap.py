@@ -37,8 +37,8 @@ def heat_map(results: Sequence[Result], kind: str, tested: Differences) -> Figur
     )
     axes.set_axis_off()
     sign = -1 if kind == "asr" else 1
-    widest = max([1.0, *(abs(found.difference) for found in tested.values())])
-    highest = max([1.0, *(score.value for score in results[0].headline(kind).values())])
+    widest = max([5.0, *(abs(found.difference) for found in tested.values())])
+    highest = max([20.0, *(score.value for score in results[0].headline(kind).values())])
     for number, band in enumerate(bands):
         top = number * (len(results) + 0.8) + 0.65
         for column, task in enumerate(band):
@@ -48,7 +48,7 @@ def heat_map(results: Sequence[Result], kind: str, tested: Differences) -> Figur
             axes.text(-0.08, y + 0.5, name, ha="right", va="center")
             for column, score in ((column, scores[task]) for column, task in enumerate(band) if task in scores):
                 if found := tested.get((result.name, score.task)):
-                    fill = mpl.colormaps["RdBu"](0.5 + 0.3 * sign * found.difference / widest)
+                    fill = mpl.colormaps["RdBu"](0.5 + 0.26 * sign * found.difference / widest)
                 else:
                     fill = (
                         (0.92, 0.93, 0.94, 1) if tested else mpl.colormaps["Blues"](0.04 + 0.42 * score.value / highest)

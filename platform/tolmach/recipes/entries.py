@@ -102,9 +102,10 @@ def _entry(name: str, system: System, manifest: Manifest, config: Config) -> Ent
         present = chosen(manifest, config, system.kind, split)
         tasks = [t for t in present if system.covers(t) and (t.languages in reversible or not system.needs_reverse)]
         if not tasks:
-            others = (
-                f"; it has them for {names(present)}" if present else "; a direction needs both its languages chosen"
-            )
+            hint = "`tolmach corpus split` makes dev and test sets, given three speakers"
+            hint = "a direction needs both its languages chosen" if config.languages else hint * (split != "train")
+            hint = f"it has them for {names(present)}" if present else hint
+            others = f"; {hint}" * bool(hint)
             raise NotCovered(f"corpus {manifest.name} has no {split} rows for {name} ({system.summary}){others}")
         return tasks
 

@@ -11,6 +11,7 @@ from rich.console import Console
 from tolmach.config import TextTraining
 from tolmach.corpus import extend, stats
 from tolmach.corpus.layouts import find, read_draft, read_found
+from tolmach.corpus.losses import check_audio
 from tolmach.corpus.selection import Selection
 from tolmach.corpus.sheets import account, write_sheet
 from tolmach.corpus.survey import survey
@@ -37,7 +38,8 @@ class Inspection:
 
     def split(self) -> list[extend.Usage]:
         before = read_draft(find(self.corpus), self.max_loss)
-        after, clips = extend.extend(before), self._survey(before.utterances)
+        clips = self._survey(before.utterances)
+        after = extend.extend(before, clips["problem"])
         self._account([after.left_out])
         extend.write_table(self.out / SPLITS_FILE, after)
         self.console.print(f"wrote    {self.out / SPLITS_FILE}, which jobs take as --corpus")
@@ -87,9 +89,12 @@ class Inspection:
 
     def _survey(self, utterances: pa.Table) -> pa.Table:
         if len(utterances) < _CLIPS_WORTH_A_BAR or not utterances["file"][0].as_py():
-            return survey(utterances)
-        with progress(self.console, "audio   ", len(utterances)) as advance:
-            return survey(utterances, lambda done: advance(done, ""))
+            clips = survey(utterances)
+        else:
+            with progress(self.console, "audio   ", len(utterances)) as advance:
+                clips = survey(utterances, lambda done: advance(done, ""))
+        check_audio(utterances, clips, self.max_loss)
+        return clips
 
     def _account(self, left_out: Sequence[pa.Table]) -> None:
         for line in account(self.out, left_out):

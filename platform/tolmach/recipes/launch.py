@@ -22,7 +22,7 @@ from tolmach.manifest import Manifest
 from tolmach.modelcard import ModelCard
 from tolmach.places import places
 from tolmach.recipes.choice import scorable
-from tolmach.recipes.entries import Entry, entry, paper_entries
+from tolmach.recipes.entries import Entry, entry, languages_heard, paper_entries
 from tolmach.tasks import Task, names
 from tolmach.terminal import console_on, duration, quiet_console
 
@@ -48,6 +48,8 @@ def launch_paper(config: PaperConfig) -> None:
 
 def _launch(name: str, config: Config, manifest: Manifest, entries: Sequence[Entry], plan: str) -> None:
     plan = f"preset {config.preset}, {plan}"
+    if languages_heard(entries, manifest):
+        check_some_audio(manifest)
     if config.dry_run:
         from tolmach.recipes.build import rehearse
 
@@ -76,6 +78,8 @@ def launch_evaluation(models: list[Path], recognisers: list[Path], wanted: Seque
         raise InputError(f"{out} holds a training run, whose record this would replace: use another --out")
     manifest = read("evaluate", config)
     tasks = scorable(manifest, config, card, heard, wanted)
+    if tasks[0].kind != "mt":
+        check_some_audio(manifest)
     plan = " into ".join(" + ".join(map(str, some)) for some in (recognisers, models) if some)
     with running("evaluate", config, manifest, f"{plan} on {names(tasks)}") as (job, tracker):
         from tolmach.recipes.saved import prepared_for
@@ -95,8 +99,6 @@ def read(name: str, config: Run) -> Manifest:
     where = places(name, config)
     corpora = find(config.corpus or [demo_corpus(where.cache)])
     manifest = read_found(corpora, config.split != config.scored_split, config.max_loss)
-    if manifest.speech:
-        check_some_audio(manifest)
     return exclude(manifest, config.exclude)
 
 

@@ -58,5 +58,5 @@ def prepare(job: Job[Run], manifest: Manifest, every: list[Shard]) -> Corpus:
     elif every:
         job.console.print("features cached")
     corpus = Corpus(manifest, Clips(every, manifest.utterances))
-    check_audio(manifest, corpus.clips.table, job.config.max_loss)
+    check_audio(manifest.utterances, corpus.clips.table, job.config.max_loss)
     return corpus

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tolmach.checks import resolve
 from tolmach.config import SweepConfig, flatten
+from tolmach.corpus.losses import check_some_audio
 from tolmach.recipes.entries import entry
 from tolmach.recipes.launch import read, running
 from tolmach.sweeps.space import trials_of
@@ -18,6 +19,8 @@ def launch_sweep(name: str, config: SweepConfig) -> None:
     manifest, varied = read(name, config), list(trials[0].values)
     entry(config.system, manifest, replace(config, split="dev"))
     usual = entry(config.system, manifest, config)
+    if usual.system.kind != "mt":
+        check_some_audio(manifest)
     plan = f"preset {config.preset}, {len(trials)} trials of {config.system} over {', '.join(varied) or 'seeds'}"
     if config.dry_run:
         return console_on(sys.stdout).print("\n".join([f"{name:8} {plan}", *(f"trial    {t.name}" for t in trials)]))

@@ -21,7 +21,7 @@ _TRUTH = {"true": True, "false": False}
 # Each setting's values for `tiny`, and for the paper's presets.
 _T = {"temperature": ("1,2,5", "1,2,5")}
 _WIDTH = {"model.width": ("32,64,96", "256,512,1024")}
-_VOCABULARY = {"vocab.size": ("200,300,450", "8000,16000,32000")}
+_VOCABULARY = {"vocab.size": ("150,400,900", "8000,16000,32000")}
 SWEEPS = {
     "temperature": _T,
     "d_model": _WIDTH,
