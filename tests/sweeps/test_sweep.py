@@ -134,7 +134,11 @@ def test_mlflows_own_pages_compare_the_trials(swept):
     """
     listening, seen = isolated(script, swept).split("\n", 1)
     assert listening == "1"
-    assert json.loads(seen) == {"runs": 4, "axes": ["temperature", "vocab.size", "dev/chrF/mean"]}
+    seen, done = json.loads(seen), [each for each in outcomes(swept / "runs/temperature") if each["score"]]
+    assert seen["heading"] == "Comparing 4 Runs from 1 Experiment"
+    assert {"temperature", "vocab.size", "dev/chrF/mean"} <= set(seen["axes"])
+    assert all(outcome["name"] in seen["names"] for outcome in done)
+    assert f"{max(outcome['score'] for outcome in done):.5f}" in seen["plot"]
 
 
 def test_a_search_stops_a_poor_trial_early_and_outlives_one_that_runs_out_of_memory(swept, tmp_path):

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tolmach.corpus.cells import column, refuse
 from tolmach.corpus.draft import USE, UTTERANCE, Draft, firsts, listed, with_columns
-from tolmach.corpus.tables import column, read_table, refuse
+from tolmach.corpus.tables import read_table
 from tolmach.errors import InputError
 from tolmach.manifest import SPEAKER_TRAITS, SPLITS
 from tolmach.storage import Location

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tolmach.corpus.cells import refuse
 from tolmach.corpus.common_voice import VALIDATED, clip_names, read_clips
 from tolmach.corpus.draft import RAW_SPLITS, USE, UTTERANCE, Draft, combine, listed, with_columns
 from tolmach.corpus.losses import is_too_much
-from tolmach.corpus.tables import read_table, refuse
+from tolmach.corpus.tables import read_table
 from tolmach.errors import InputError
 from tolmach.storage import Location
 from tolmach.tasks import PAIR, canonical, standard

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tolmach.corpus.tables import column
+from tolmach.corpus.cells import column
 from tolmach.corpus.text import bare
 from tolmach.errors import InputError
 from tolmach.manifest import LEFT_OUT, SPEAKER_TRAITS

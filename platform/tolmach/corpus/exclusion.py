@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tolmach.corpus.cells import refuse
 from tolmach.corpus.draft import listed, with_columns
-from tolmach.corpus.tables import read_table, refuse
+from tolmach.corpus.tables import read_table
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
 from tolmach.storage import Location

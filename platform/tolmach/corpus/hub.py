@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from tolmach.corpus.cells import column, one_line, tidy
 from tolmach.corpus.draft import Draft, firsts, gather, with_columns
 from tolmach.corpus.naming import languages_of, split_of
-from tolmach.corpus.tables import column, one_line, tidy
 from tolmach.errors import InputError
 from tolmach.manifest import SPEAKER_TRAITS
 from tolmach.storage import Location

@@ -5,8 +5,8 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tolmach.corpus.cells import refuse
 from tolmach.corpus.draft import RAW_SPLITS
-from tolmach.corpus.tables import refuse
 from tolmach.storage import Location
 from tolmach.tasks import PAIR, is_code, standard
 

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tolmach.corpus.cells import column, refuse
 from tolmach.corpus.draft import listed, with_columns
 from tolmach.corpus.naming import read_splits
-from tolmach.corpus.tables import column, read_table, refuse
+from tolmach.corpus.tables import read_table
 from tolmach.corpus.text import bare
 from tolmach.errors import InputError
 from tolmach.manifest import SPEAKER_TRAITS, SPLITS, Manifest

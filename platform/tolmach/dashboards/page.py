@@ -28,10 +28,10 @@ def read_folder(folder: Path) -> tuple[list[Result], list[Swept]]:
     """A job's, a sweep's, or the paper's, which has a folder for each system."""
     if not (folder / "scores.json").is_file():
         raise InputError(f"{folder} is not a finished run's folder: it has no scores.json")
-    systems = list(dict.fromkeys(score["system"] for score in read_json(folder / "scores.json")))
-    if all((folder / system / "run.json").is_file() for system in systems):
-        return [read_result(folder / system) for system in systems], []
-    return [read_result(folder)], [(Sweep.load(folder), folder)] if (folder / SWEEP_FILE).is_file() else []
+    if (folder / "run.json").is_file():
+        return [read_result(folder)], [(Sweep.load(folder), folder)] if (folder / SWEEP_FILE).is_file() else []
+    systems = dict.fromkeys(score["system"] for score in read_json(folder / "scores.json"))
+    return [read_result(folder / system) for system in systems], []
 
 
 def write_report(path: Path, folders: Sequence[Path], baseline: str | None) -> None:
@@ -58,7 +58,9 @@ def write_page(path: Path, results: Sequence[Result], sweeps: Sequence[Swept], c
     ordered = list(results) if chosen else sorted(results, key=lambda result: result is not bilingual)
     others = [r for r in results if r.headline("st") and r.system.split()[0].lower()[:3] in ("a2a", "a2e", "e2a")]
     page = {
-        "title": ", ".join([sweep.name for sweep, _ in sweeps] or [result.name for result in results][:6]),
+        "title": f"Sweep: {sweeps[0][0].name}"
+        if sweeps and len(results) == 1
+        else ", ".join(r.name for r in results[:6]),
         "version": __version__,
         "synthetic": any(result.synthetic for result in results),
         "sweeps": [_sweep(*sweep) for sweep in sweeps],

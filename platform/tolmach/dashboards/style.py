@@ -1,6 +1,7 @@
 """The look that all figures share, and their way into the page."""
 
 import io
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import ParamSpec
@@ -60,7 +61,8 @@ def legend(figure: Figure) -> None:
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if len(entries) > 1:
-        columns = max(1, int(figure.get_figwidth() / (0.7 + 0.085 * max(map(len, entries)))))
+        widths = sorted((0.65 + 0.07 * len(label) for label in entries), reverse=True)  # in inches
+        columns = max(1, sum(total <= figure.get_figwidth() for total in itertools.accumulate(widths)))
         figure.set_figheight(figure.get_figheight() + 0.25 * -(-len(entries) // columns))
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 

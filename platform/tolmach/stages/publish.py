@@ -26,7 +26,10 @@ from tolmach.tracking.runs import Tracker
 
 def withdraw(out: Path) -> None:
     """Remove what says that a run is finished. It comes back last, and so never stands beside another run's files."""
-    for stale in [out / "scores.json", out / REPORT_FILE, out / SWEEP_FILE, *out.glob("table[234].*")]:
+    for stale in [
+        *(out / name for name in ("scores.json", "run.json", REPORT_FILE, SWEEP_FILE)),
+        *out.glob("table[234].*"),
+    ]:
         stale.unlink(missing_ok=True)
 
 

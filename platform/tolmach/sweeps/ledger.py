@@ -46,7 +46,7 @@ class Ledger:
         if stored and stored.key == self._key and stored.status in kept:
             self.outcome = self._outcome(stored.status)
             self._say(f"{stored.status} before")
-            self.tracker.unless_ended(self._record)
+            self.tracker.unless_tagged("outcome", stored.status, self._record)  # a kill may have come in between
         elif isinstance(self.plan, InputError):
             self._end("failed", str(self.plan))
 
@@ -57,6 +57,7 @@ class Ledger:
             self._started = True
             (self._folder / TRIAL_FILE).unlink(missing_ok=True)
             self.tracker.reopen()
+            self.tracker.tag({"outcome": "unfinished", "cause": ""})
         match news:
             case str() if not news.startswith(("training ", "estimate ")):
                 self._say(news)
@@ -102,10 +103,11 @@ class Ledger:
         self._say(
             f"{status}: {outcome.cause}" if outcome.score is None else f"finished with {outcome.score:.2f} on dev"
         )
-        self._record(self.tracker)
+        self._record()
 
-    def _record(self, tracker: Tracker) -> None:
+    def _record(self) -> None:
         assert self.outcome
+        tracker = self.tracker
         if isinstance(self.plan, Planned) and self.outcome.status != "failed":
             for folder, label in labels(self.plan.stages).items():
                 tracker.log(read_curve(folder), f"{label}/")

@@ -49,7 +49,8 @@ def sweep(job: Job[SweepConfig], tracker: Tracker, manifest: Manifest, trials: S
     winner = next(run for run in runs if run.outcome == order[0][0])
     assert isinstance(winner.plan, Planned)
     tracker.tag({"winner": winner.trial.setting})
-    winner.tracker.tag({"winner": "true"})
+    for run in runs:
+        run.tracker.tag({"winner": str(run is winner).lower()})
     job.console.print(f"\nwinner   {winner.trial.name}")
     final = job.under(replace(winner.plan.config, split=config.split))
     parts = usual.system.parts(replace(models, config=final.config), usual.trained)

@@ -51,11 +51,10 @@ class Tracker:
             self._put(self._client.log_artifact, str(path), None if folder == "." else folder)
 
     def attach_samples(self, columns: dict[str, list[Any]]) -> None:
-        def send(run_id: str) -> None:
-            if _SAMPLES not in {file.path for file in self._client.list_artifacts(run_id)}:  # it would be appended to
-                self._client.log_table(run_id, columns, _SAMPLES)
-
-        self._put(send)
+        """As a table that MLflow's pages show. Its own `log_table` would add the rows again each time."""
+        table = {"columns": list(columns), "data": [list(row) for row in zip(*columns.values(), strict=True)]}
+        self._put(self._client.log_dict, table, _SAMPLES)
+        self.tag({"mlflow.loggedArtifacts": json.dumps([{"path": _SAMPLES, "type": "table"}])})
 
     def attach_model(self, folder: Path, name: str) -> None:
         from tolmach.tracking.model import log_model
@@ -80,14 +79,9 @@ class Tracker:
     def reopen(self) -> None:
         self._put(self._client.update_run, "RUNNING")
 
-    def unless_ended(self, record: Callable[["Tracker"], None]) -> None:
-        """Call `record` if the run never came to its end in MLflow, though its work did."""
-
-        def look(run_id: str) -> None:
-            if "outcome" not in (run := self._client.get_run(run_id)).data.tags or run.info.status == "FAILED":
-                record(self)
-
-        self._put(look)
+    def unless_tagged(self, name: str, value: str, record: Callable[[], None]) -> None:
+        """Call `record` if the run lacks this tag."""
+        self._put(lambda run_id: self._client.get_run(run_id).data.tags.get(name) == value or record())
 
 
 def _children(client: MlflowClient, parent: Run, condition: str) -> Sequence[Run]:

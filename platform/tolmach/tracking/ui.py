@@ -33,7 +33,7 @@ def serve(local: Path, port: int, browse: bool) -> None:
         if server.poll() is None:
             print(f"MLflow is at {address}; Ctrl-C ends it", flush=True)
             if browse:
-                webbrowser.open(address)
+                webbrowser.open(f"{address}/#/experiments")
         if server.wait():
             raise InputError(f"MLflow's server ended with an error: see {log}")
     finally:
