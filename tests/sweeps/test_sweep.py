@@ -104,7 +104,7 @@ def test_mlflow_has_one_run_for_each_trial_and_none_is_left_running(swept):
     assert {"code", "version", "corpus.fingerprint"} <= done[0]["tags"].keys()
     for data in done:
         weights = [rows ** (1 / float(data["params"]["temperature"])) for rows in (4, 40, 40)]
-        assert data["metrics"]["st/share/fr-en"] == pytest.approx(weights[0] / sum(weights), abs=0.02)
+        assert data["metrics"]["st/share/fr-en"] == pytest.approx(weights[0] / sum(weights), abs=0.05)  # of 270 rows
 
 
 def test_the_logged_model_translates_and_a_report_comes_from_mlflow_alone(swept, tmp_path):

@@ -73,7 +73,7 @@ def train(cluster: Cluster, fit: Fit, loader: Loader, listen: Listener) -> None:
 class _Trainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         """Ray's cleaner asks the dashboard, which an embedded cluster lacks, and then delays a stage's end by 12 s."""
-        usual, embedded = super()._create_default_callbacks(), os.environ.get(EMBEDDED_MARK)
+        usual, embedded = super()._create_default_callbacks(), os.environ.get(EMBEDDED_MARK)  # type: ignore[misc]
         return [each for each in usual if not (embedded and isinstance(each, PlacementGroupCleanerCallback))]
 
 

@@ -22,8 +22,8 @@ _READERS = 16  # a remote file costs mostly waiting
 
 def read_hub(root: Location, paths: Sequence[Location]) -> Draft:
     """English audio stands in every target's files. Each clip is taken from the first, and the others are not read."""
-    order = {"train": 0, "dev": 1, "test": 2, "": 3}
-    paths = sorted(paths, key=lambda path: (languages_of(path, root), order[_split(path)], path))
+    place = {"train": 0, "dev": 1, "test": 2, "": 3}
+    paths = sorted(paths, key=lambda path: (languages_of(path, root), place[_split(path)], path))
     with ThreadPoolExecutor(_READERS) as pool:
         rows = pa.concat_tables(pool.map(functools.partial(_read, root), paths))
     # Within a direction every row is a clip of its own, even if it looks like another. The nth of those that look alike

@@ -81,7 +81,7 @@ class Tracker:
 
     def unless_tagged(self, name: str, value: str, record: Callable[[], None]) -> None:
         """Call `record` if the run lacks this tag."""
-        self._put(lambda run_id: self._client.get_run(run_id).data.tags.get(name) == value or record())
+        self._put(lambda run_id: None if self._client.get_run(run_id).data.tags.get(name) == value else record())
 
 
 def _children(client: MlflowClient, parent: Run, condition: str) -> Sequence[Run]:
