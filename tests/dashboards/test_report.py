@@ -80,7 +80,7 @@ def test_the_page_works_offline_plays_audio_and_keeps_text_as_text(runs, tmp_pat
         cells = page.locator(".heat-map text").all_text_contents()
         assert [cell for cell in cells if cell.endswith(("▲", "▼"))] == ["100.0 ▲", "49.1 ▼"]  # by sacreBLEU
         assert cells.index("st") < cells.index("a2a")
-        assert {"cy-en", "fr-en", "hours of training speech"} <= set(page.locator(".gain text").all_text_contents())
+        assert {"cy", "fr", "en-ar", "hours of training speech"} <= set(page.locator(".gain text").all_text_contents())
         assert page.locator(".learning svg").is_visible()
 
         page.get_by_text("a2a", exact=True).last.click()

@@ -24,8 +24,13 @@ def differences(results: Sequence[Result], kind: str) -> Differences:
 
 
 def heat_map(results: Sequence[Result], kind: str, tested: Differences) -> Figure:
-    """With several systems the colour is the difference from the first; with one, the score."""
+    """With several systems the colour is the difference from the first; with one, the score.
+
+    Tasks into English come first, from the most hours to the fewest, as in the paper.
+    """
+    hours = {task: value for result in results for task, value in result.hours.items()}
     tasks = sorted({task for result in results for task in result.headline(kind)})
+    tasks.sort(key=lambda task: (not task.endswith("-en"), -float(f"{hours.get(task, 0):.2g}")))
     across = -(-len(tasks) // -(-len(tasks) // _ACROSS))
     bands = [tasks[start : start + across] for start in range(0, len(tasks), across)]
     names = [short(result.name, 52) for result in results]

@@ -1,58 +1,71 @@
 """Gain over bilingual models, scores by the speaker's traits, and learning curves."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from tolmach.dashboards.heatmap import Differences
 from tolmach.dashboards.results import Result
-from tolmach.dashboards.style import FAINT, colour, legend, panels, short
+from tolmach.dashboards.style import FAINT, WIDTH, colour, legend, panels, short
 from tolmach.scoring.scores import GroupScore
+from tolmach.tasks import parse_task
 
 _MOST_GROUPS, _MOST_CURVES = 6, 12
 _AGES = ["teens", "twenties", "thirties", "fourties", "fifties", "sixties", "seventies", "eighties", "nineties"]
 
 
 def gain(bilingual: Result, others: Sequence[Result], tested: Differences) -> Figure | None:
-    """Directions that have the same hours, as those from English do, are set a little apart."""
-    figure, (axes,) = panels(1, 4.0)
-    figure.set_figwidth(8.4)
-    hours, best = bilingual.hours or others[0].hours, dict[str, tuple[float, float]]()
-    places = {}
-    for task in sorted(hours):
-        alike = [
-            other
-            for other in sorted(hours)
-            if other[:3] == task[:3] and abs(hours[other] - hours[task]) <= hours[task] / 50
-        ]
-        places[task] = hours[task] * (1 + 0.4 / max(4, len(alike))) ** (alike.index(task) - (len(alike) - 1) / 2)
-    for number, result in enumerate(others):
-        found = [each for (name, task), each in tested.items() if name == result.name and hours.get(task)]
-        x = np.array([places[each.task] for each in found]) * 1.025 ** (number - (len(others) - 1) / 2)
-        y, significant = (
-            np.array([each.difference for each in found]),
-            np.array([each.significant for each in found], bool),
-        )
-        axes.vlines(x, [each.low for each in found], [each.high for each in found], colour(number), linewidth=1.2)
-        axes.plot(x[~significant], y[~significant], "o", color=colour(number), markerfacecolor="white")
-        axes.plot(x[significant], y[significant], "o", color=colour(number), label=short(result.name))
-        for place, each in zip(x, found, strict=True):
-            best[each.task] = max(best.get(each.task, (-np.inf, 0)), (each.high, place))
-    if not best:
+    """The directions from one language have the same hours. If they are many, they get a panel of their own."""
+    hours = {task: value for result in (*others, bilingual) for task, value in result.hours.items() if value}
+    if not (tasks := sorted({task for _, task in tested} & hours.keys())):
         return None
-    for task, (height, place) in best.items():
-        options = {"textcoords": "offset points", "ha": "center", "va": "bottom", "size": 8.5, "rotation": 90}
-        axes.annotate(task.partition(":")[2], (place, height), (0, 4), **options)  # type: ignore[arg-type]
-    axes.axhline(0, color=FAINT, linewidth=1)
-    axes.set(xscale="log", xlabel="hours of training speech", ylabel=f"BLEU over {short(bilingual.name)}", ymargin=0.2)
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    source, count = Counter(parse_task(task).source for task in tasks).most_common(1)[0]
+    apart = [task for task in tasks if parse_task(task).source == source and count > 2]
+    rest = [task for task in tasks if task not in apart]
+    figure = Figure((WIDTH, 4.0), layout="constrained")
+    shares = [share for share, some in ((24, rest), (3 + 0.6 * len(apart), apart)) if some]
+    every = figure.subplots(1, len(shares), sharey=True, squeeze=False, width_ratios=shares)[0]
+    for number, result in enumerate(others):
+        shift, found = (
+            number - (len(others) - 1) / 2,
+            {t: each for (name, t), each in tested.items() if name == result.name},
+        )
+        every[0].plot([], [], "o", color=colour(number), label=short(result.name))
+        for task in (task for task in tasks if task in found):
+            axes, x = (
+                (every[-1], apart.index(task) + shift * 0.6 / len(others))
+                if task in apart
+                else (every[0], hours[task] * 1.04**shift)
+            )
+            axes.vlines(x, found[task].low, found[task].high, colour(number), linewidth=1.2)
+            fill = colour(number) if found[task].significant else "white"
+            axes.plot(x, found[task].difference, "o", color=colour(number), markerfacecolor=fill, markersize=5.5)
+    for task in rest:
+        place = hours[task] * 1.02 ** (len(others) - 1), max(d.difference for (_, t), d in tested.items() if t == task)
+        name = task.partition(":")[2].removesuffix("-en")
+        every[0].annotate(name, place, (5, 1), textcoords="offset points", size=8.5)
+    if rest:
+        every[0].set(xscale="log", xlabel="hours of training speech", xmargin=0.08)
+        _plain_numbers(every[0].xaxis)
+    if apart:
+        every[-1].set_xticks(range(len(apart)), [parse_task(task).target for task in apart], rotation=90 * (count > 5))
+        every[-1].set(xlabel=f"from {source}, on {max(hours[t] for t in apart):.3g} h", xlim=(-0.7, len(apart) - 0.3))
+    for axes in every:
+        axes.axhline(0, color=FAINT, linewidth=1, zorder=1)
+    every[0].set(ylabel=f"BLEU gained over {short(bilingual.name)}", ymargin=0.1)
     legend(figure)
     return figure
+
+
+def _plain_numbers(axis: Axis) -> None:
+    """For a log scale."""
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def traits(result: Result) -> Figure | None:
@@ -125,8 +138,6 @@ def learning(results: Sequence[Result]) -> Figure | None:
                 axes.plot(*zip(*curves[measure], strict=True), linewidth=1.4, **style)  # type: ignore[arg-type]
         axes.set(title=titles[measure], xlabel="step", yscale="log" if measure.endswith("nll") else "linear")
         if measure.endswith("nll"):
-            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-            axes.yaxis.set_minor_formatter(NullFormatter())
+            _plain_numbers(axes.yaxis)
     legend(figure)
     return figure
