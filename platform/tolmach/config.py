@@ -275,3 +275,8 @@ def flatten(settings: Any) -> dict[str, Any]:
     for name, value in vars(settings).items():
         flat.update({f"{name}.{key}": v for key, v in flatten(value).items()} if is_dataclass(value) else {name: value})
     return flat
+
+
+def as_text(value: object) -> str:
+    """A setting's value as it would be typed."""
+    return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)

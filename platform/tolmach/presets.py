@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tolmach.config import PRACTICAL, Architecture, Augment, Config, Subwords, TextTraining, Training, flatten
+from tolmach.config import PRACTICAL, Architecture, Augment, Config, Subwords, TextTraining, Training, as_text, flatten
 
 _TINY = Training(
     batch_frames=3000,
@@ -81,5 +81,5 @@ def changed_flags(config: Config) -> list[str]:
             and usual.get(name, value) != value
             and not (config.steps and name.endswith(".steps"))
         ):
-            flags.append(f"--{name.replace('_', '-')} {' '.join(value) if isinstance(value, tuple) else value}")
+            flags.append(f"--{name.replace('_', '-')} {as_text(value)}")
     return flags

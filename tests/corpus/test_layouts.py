@@ -52,6 +52,7 @@ def test_every_layout_gives_the_same_manifest_and_stores_a_clip_once(corpus, tmp
     assert not len(read_corpus(other).left_out)
 
 
+@pytest.mark.slow
 def test_real_clips_give_the_same_manifest_in_every_layout(shared, tmp_path):
     real = shared / "data/covost/zh-CN"
     manifest, expected = read_corpus(real), content(real, tmp_path / "cache")

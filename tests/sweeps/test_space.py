@@ -52,6 +52,7 @@ def test_a_random_search_is_distinct_in_range_and_can_be_extended():
         ({"vary": ("temperature=1,2",), "early_stop": True}, "an ablation trains every trial"),
         ({"vary": ("st.steps=1,2",), "steps": 5}, "would replace every value"),
         ({"vary": ("temperature=1..5",), "trials": 10**9}, "over 1,000 trials"),
+        ({"vary": ("model.width=32,64",), "system": "mt"}, "is a speech model's"),
         ({"seeds": (1, -1)}, "--seeds is -1"),
     ],
 )
@@ -64,3 +65,12 @@ def test_settings_are_ranked_by_their_mean_over_seeds_and_a_lost_seed_is_no_adva
     scores = {"lucky": [50, 10], "steady": [31, 31], "crashed": [60, None], "stopped": [None, None]}
     outcomes = [Outcome("", name, {}, 1, "", "", score, "", "") for name in scores for score in scores[name]]
     assert [some[0].setting for some in ranked(outcomes)] == ["steady", "lucky", "crashed"]
+
+
+def test_trials_with_long_names_have_folders_of_their_own():
+    names = ["learning_rate", "dropout", "label_smoothing", "weight_decay", "clip_norm", "beta2"]
+    found = trials(
+        vary=tuple(f"{stage}.{name}=0.1..0.2" for stage in ("asr", "st") for name in names), trials=1, seeds=(1, 2)
+    )
+    assert len(found[0].name) > 200 > len(found[0].folder)
+    assert found[0].folder != found[1].folder

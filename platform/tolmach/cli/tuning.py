@@ -52,13 +52,15 @@ class Report:
     runs: Positional[tuple[str, ...]]
     """Their folders, or their MLflow ids."""
     baseline: str | None = None
-    """The system that the others are tested against, as the page names it. Default: the first."""
+    """The system that the others are tested against, as the page names it. Default: the bilingual one, or the first."""
     out: Path = Path("runs/report.html")
     """The page to write."""
 
     def __call__(self) -> None:
         if not self.runs:
             raise InputError("name at least one run")
+        if self.out.is_dir():
+            raise InputError(f"--out is the folder {self.out}: name a file, such as {self.out / 'report.html'}")
         given = [run if re.fullmatch("[0-9a-f]{32}", run) else Path(run) for run in dict.fromkeys(self.runs)]
         if missing := [run for run in given if isinstance(run, Path) and not run.is_dir()]:
             raise InputError(f"{missing[0]} is neither a run's folder nor an MLflow id")

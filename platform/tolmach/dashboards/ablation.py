@@ -17,10 +17,10 @@ _TITLES = {"temperature": "sampling temperature T", "model.width": "model width"
 def resource_groups(result: Result, tasks: Sequence[str]) -> dict[str, list[str]]:
     """CoVoST 2's own groups where they fit. Else three equal parts of the range of hours, on a log scale."""
     named = {
-        name: [t for t in tasks if t.removeprefix("st:").removesuffix("-en") in codes.split()]
+        name: [t for t in tasks if t.partition(":")[2].removesuffix("-en") in codes.split()]
         for name, codes in INTO_ENGLISH.items()
     }
-    named["from English"] = [task for task in tasks if task.startswith("st:en-")]
+    named["from English"] = [task for task in tasks if task.partition(":")[2].partition("-")[0] == "en"]
     if not result.synthetic and sum(map(len, named.values())) == len(tasks) and sum(map(bool, named.values())) > 2:
         return {name: members for name, members in named.items() if members}
     hours = {task: math.log(result.hours[task]) for task in tasks if result.hours.get(task)}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tolmach.curves import Point
 from tolmach.dashboards.results import REPORT_FILE, RESULT_FILES, Result
 from tolmach.manifest import Manifest, digest
 from tolmach.scoring.scores import means
@@ -26,8 +25,7 @@ def corpus_tags(corpus: Corpus) -> dict[str, str]:
 
 def record(tracker: Tracker, root: Path, result: Result, prefix: str = "") -> None:
     """`result.folder` is `root`, or lies in it."""
-    measures = dict(_measures(prefix + result.split, result))
-    tracker.log([Point(measures, time=int((result.folder / "scores.json").stat().st_mtime * 1000))])
+    tracker.log_scores(dict(_measures(prefix + result.split, result)))
     tracker.attach(root, [result.folder / name for name in RESULT_FILES])
     if not prefix:
         names = ("kind", "task", "clip", "transcript", "reference", "hypothesis", "value")

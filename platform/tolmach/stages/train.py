@@ -78,7 +78,7 @@ def check_vocabulary(job: Job[Config], stage: Stage) -> None:
     asked, found = stage.method.vocab.size, len(_own_vocabulary(job, stage))
     if asked != found:
         why = "allows at most" if found < asked else "has characters and tags that need"
-        raise InputError(f"a vocabulary of {asked:,} is impossible: the text {why} {found:,}")
+        raise InputError(f"a vocabulary of {asked:,} is impossible for {stage.name}: its text {why} {found:,}")
 
 
 def _own_vocabulary(job: Job[Config], stage: Stage) -> Vocabulary:

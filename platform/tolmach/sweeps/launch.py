@@ -4,11 +4,12 @@ import sys
 from dataclasses import replace
 
 from tolmach.checks import resolve
-from tolmach.config import SweepConfig, flatten
+from tolmach.config import SweepConfig, as_text, flatten
 from tolmach.corpus.losses import check_some_audio
+from tolmach.errors import InputError
 from tolmach.recipes.entries import entry
 from tolmach.recipes.launch import read, running
-from tolmach.sweeps.space import trials_of
+from tolmach.sweeps.space import Trial, trials_of
 from tolmach.terminal import console_on
 
 _OWN = ("vary", "trials", "seeds", "early_stop", "measure")  # these may change while a sweep stays one MLflow run
@@ -23,10 +24,20 @@ def launch_sweep(name: str, config: SweepConfig) -> None:
         check_some_audio(manifest)
     plan = f"preset {config.preset}, {len(trials)} trials of {config.system} over {', '.join(varied) or 'seeds'}"
     if config.dry_run:
-        return console_on(sys.stdout).print("\n".join([f"{name:8} {plan}", *(f"trial    {t.name}" for t in trials)]))
+        return console_on(sys.stdout).print("\n".join([f"{name:8} {plan}", *map(_rehearsed, trials)]))
     fixed = {key: value for key, value in flatten(config).items() if key not in (*_OWN, *varied, "seed")}
     with running(name, config, manifest, plan, fixed | {"varied": tuple(varied)}) as (job, tracker):
         from tolmach.sweeps.run import sweep
 
-        tracker.tag({"system": config.system, "sweep": name})
+        tracker.tag(
+            {"system": config.system, "sweep": name} | {f"sweep.{own}": as_text(vars(config)[own]) for own in _OWN}
+        )
         sweep(job, tracker, manifest, trials, usual)
+
+
+def _rehearsed(trial: Trial) -> str:
+    try:
+        resolve(trial.config)
+    except InputError as error:
+        return f"trial    {trial.name} is impossible: {error}"
+    return f"trial    {trial.name}"

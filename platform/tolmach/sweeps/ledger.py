@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -35,7 +34,7 @@ class Ledger:
         stages = [stage.folder.name for stage in plan.stages] if isinstance(plan, Planned) else []
         deciding = {name: settings[name] for name in settings.keys() - PRACTICAL}
         self._key = artifacts.fingerprint([deciding, stages, tags])
-        self._folder = job.places.out / TRIALS_FOLDER / re.sub(r"[^\w.=+-]+", ",", trial.name)[:200]
+        self._folder = job.places.out / TRIALS_FOLDER / trial.folder
         self.tracker = parent.child(self._key, trial.name, settings, tags)
         self.outcome: Outcome | None = None
 
@@ -101,7 +100,7 @@ class Ledger:
         self.outcome = outcome = self._outcome(status, cause)
         artifacts.write_json(self._folder / TRIAL_FILE, asdict(outcome))
         self._say(
-            f"{status}: {outcome.cause}" if outcome.score is None else f"finished with {outcome.score:.2f} on dev"
+            f"{status}: {outcome.cause}" if outcome.score is None else f"finished with {abs(outcome.score):.2f} on dev"
         )
         self._record()
 

@@ -1,5 +1,6 @@
 """Run a sweep: plan its trials, train those that have no outcome yet, and score the winner on test."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,16 +30,14 @@ def sweep(job: Job[SweepConfig], tracker: Tracker, manifest: Manifest, trials: S
     corpus, config = prepared(job, manifest, [usual]), job.config
     tracker.tag(tags := corpus_tags(corpus))
     models = Models(config, corpus, job.places.cache)
-    runs = [
-        Ledger(job, tracker, trial, _plan(job, models, trial), tags | job_tags(config.system, manifest))
-        for trial in trials
-    ]
-    plans = [run.plan for run in runs if isinstance(run.plan, Planned)]
-    _check_plans(config, plans, len(trials))
+    planned = [_plan(job, models, trial) for trial in trials]
+    _check_plans(config, plans := [plan for plan in planned if isinstance(plan, Planned)])
+    tags |= job_tags(config.system, manifest)
+    runs = [Ledger(job, tracker, trial, plan, tags) for trial, plan in zip(trials, planned, strict=True)]
     account(job, [manifest.left_out, *(stage.data.left_out for plan in plans[:1] for stage in plan.stages)])
-    withdraw(job.places.out)
     _train(job, corpus, runs)
 
+    withdraw(job.places.out)
     outcomes = [run.outcome for run in runs if run.outcome]
     result = Sweep(job.system, config.measure, outcomes, {name: flatten(config)[name] for name in trials[0].values})
     result.save(job.places.out)
@@ -49,8 +48,6 @@ def sweep(job: Job[SweepConfig], tracker: Tracker, manifest: Manifest, trials: S
     winner = next(run for run in runs if run.outcome == order[0][0])
     assert isinstance(winner.plan, Planned)
     tracker.tag({"winner": winner.trial.setting})
-    for run in runs:
-        run.tracker.tag({"winner": str(run is winner).lower()})
     job.console.print(f"\nwinner   {winner.trial.name}")
     final = job.under(replace(winner.plan.config, split=config.split))
     parts = usual.system.parts(replace(models, config=final.config), usual.trained)
@@ -66,19 +63,24 @@ def _plan(job: Job[SweepConfig], models: Models, trial: Trial) -> Planned | Inpu
         chosen = entry(job.config.system, models.corpus.manifest, config)
         parts = chosen.system.parts(replace(models, config=config), chosen.trained)
         decodings = decodings_of(job.under(config), chosen, parts)
-        return Planned(
-            trial.name, config, stages_of(parts), decodings, any(name.endswith("vocab.size") for name in trial.values)
-        )
+        return Planned(trial.name, config, stages_of(parts), decodings)
     except InputError as error:
         return error
 
 
-def _check_plans(config: SweepConfig, plans: Sequence[Planned], count: int) -> None:
+def _check_plans(config: SweepConfig, plans: Sequence[Planned]) -> None:
     distinct = {(*(stage.folder for stage in plan.stages), plan.config.search) for plan in plans}
-    if count == len(plans) > len(distinct) == len({plan.config.seed for plan in plans}):
+    if len(plans) > len(distinct) == len({plan.config.seed for plan in plans}):
         raise InputError(f"what this sweep varies changes nothing in the system {config.system} on this corpus")
     if config.early_stop and any(plan.goal.lineage != plan.stages for plan in plans):
         raise InputError(f"--early-stop needs a system of one model, and {config.system} has several")
+
+
+def _resized(runs: Sequence[Ledger]) -> set[str]:
+    """The names of the stages whose vocabulary's size differs between trials."""
+    stages = [stage for run in runs if isinstance(run.plan, Planned) for stage in run.plan.stages]
+    sizes = Counter(name for name, _ in {(s.name, s.method.vocab.size) for s in stages if s.method.vocab.kind == "bpe"})
+    return {name for name, count in sizes.items() if count > 1}
 
 
 def _train(job: Job[SweepConfig], corpus: Corpus, runs: Sequence[Ledger]) -> None:
@@ -89,6 +91,6 @@ def _train(job: Job[SweepConfig], corpus: Corpus, runs: Sequence[Ledger]) -> Non
         return
     cluster = job.cluster.among_trials(len(plans))
     job.console.print(f"trials   {len(plans)} of {len(runs)} to run, {cluster.trials} at a time")
-    work = Work(job.system, job.places, cluster, corpus, plans, job.config.early_stop)
+    work = Work(job.system, job.places, cluster, corpus, plans, _resized(runs), job.config.early_stop)
     earlier = [run.standings() for run in runs if run.outcome] if job.config.early_stop else None
     run_trials(work, list(plans), cluster.trials, job.places.cache, lambda n, news: runs[n].hear(news), earlier)

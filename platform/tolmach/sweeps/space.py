@@ -5,6 +5,7 @@ import itertools
 import math
 import random
 import typing
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
@@ -15,6 +16,8 @@ from tolmach.errors import InputError
 from tolmach.recipes.systems import SYSTEMS
 
 MAX_TRIALS = 1000
+_LONGEST_NAME = 150
+_OF_TEXT = ("mt.", "multi_mt.", "search.", "steps", "precision")
 _FIXED = PRACTICAL | {"corpus", "exclude", "split", "languages", "directions", "preset", "dry_run", "with_asr"}
 _TRUTH = {"true": True, "false": False}
 
@@ -41,13 +44,18 @@ class Trial:
     @property
     def setting(self) -> str:
         return " ".join(
-            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+            f"{name}={value:.12g}" if isinstance(value, float) else f"{name}={value}"
             for name, value in self.values.items()
         )
 
     @property
     def name(self) -> str:
         return f"{self.setting} seed={self.seed}".strip()
+
+    @property
+    def folder(self) -> str:
+        name = self.name.replace(" ", ",")
+        return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}-{zlib.crc32(name.encode()):08x}"
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,8 @@ def trials_of(sweep: str, config: SweepConfig) -> list[Trial]:
         raise InputError("name what to sweep, such as --vary st.dropout=0,0.1 or --seeds 1 2 3")
     base = _base(config, typed)
     axes = {name: _axis(base, name, text) for name, text in typed.items()}
+    if SYSTEMS[config.system].kind == "mt" and (unused := [name for name in axes if not name.startswith(_OF_TEXT)]):
+        raise InputError(f"{unused[0]} is a speech model's: sweep a text model's mt. or multi_mt. settings, by --vary")
     count = config.trials or (JOINT_TRIALS if sweep == "joint" and config.trials is None else 0)
     if config.early_stop and not count:
         raise InputError(

@@ -25,7 +25,6 @@ class Planned:
     config: Config
     stages: Sequence[Stage]
     decodings: Sequence[Decoding]
-    sizes_vocabulary: bool  # then a vocabulary of another size than was asked for is a fault
 
     @property
     def goal(self) -> Stage:
@@ -67,6 +66,7 @@ class Work:
     cluster: Cluster
     corpus: Corpus
     plans: dict[int, Planned]
+    resized: set[str]  # in these stages, a vocabulary of another size than was asked for is a fault
     judged: bool
 
     def __call__(self, number: int, send: Callable[[Any], None], judge: Callable[[int, float], None]) -> None:
@@ -79,8 +79,8 @@ class Work:
                     judge(*place)
 
         job = Job(self.system, plan.config, self.places, self.cluster, log, console_on(_Lines(send)))
-        if plan.sizes_vocabulary:
-            check_vocabulary(job, plan.goal)
+        for stage in (stage for stage in plan.stages if stage.name in self.resized):
+            check_vocabulary(job, stage)
         train(job, self.corpus, plan.stages)
         (evaluation,) = evaluate(job, self.corpus, {plan.name: plan.decodings})
         send(described(evaluation, plan.stages))

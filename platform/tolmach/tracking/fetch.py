@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mlflow import MlflowClient
 
+from tolmach.errors import InputError
 from tolmach.tracking.runs import open_store, plain_errors, run_of
 
 
@@ -12,7 +13,9 @@ def fetch(local: Path, run_id: str, folder: Path) -> None:
     """Make `folder` like the run's own, without its models."""
     with plain_errors(f"read the run {run_id} from"):
         client = open_store(local)
-        for path in _files(client, run_id, None):
+        if "scores.json" not in (paths := list(_files(client, run_id, None))):
+            raise InputError(f"the run {run_id} has no scores: it did not finish")
+        for path in paths:
             client.download_artifacts(run_id, path, str(folder))
 
 

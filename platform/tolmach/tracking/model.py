@@ -35,9 +35,10 @@ class _Predictor:
     def predict(self, model_input: Any, params: Mapping[str, Any] | None = None) -> list[str]:
         """Paths, or sentences for a text model; or a table with a column `audio` or `text`, and perhaps `to`."""
         options, is_table = params or {}, hasattr(model_input, "keys") and not hasattr(model_input, "tolist")
-        if is_table and not ({"audio", "text"} & set(model_input)):
-            raise InputError("the table needs a column `audio` or, for a text model, `text`")
-        rows = _listed(model_input["audio" if "audio" in model_input else "text"] if is_table else model_input)
+        wanted = "text" if self._translator.card.architecture.reads_text else "audio"
+        if is_table and wanted not in model_input:
+            raise InputError(f"this model needs a column `{wanted}`")
+        rows = _listed(model_input[wanted] if is_table else model_input)
         targets = _listed(model_input["to"] if is_table and "to" in model_input else options.get("to", ""))
         targets, found = targets * len(rows) if len(targets) == 1 else targets, dict[int, str]()
         for language in dict.fromkeys(targets):

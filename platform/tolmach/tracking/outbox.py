@@ -6,18 +6,18 @@ import threading
 import time
 from collections.abc import Callable
 
-from mlflow import MlflowException
-
-_RETRY_SECONDS = 3
-_REFUSALS = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "INVALID_STATE", "PERMISSION_DENIED")
+_RETRY_SECONDS, _STRIKES = 1, 3
 
 
 class Outbox:
-    def __init__(self) -> None:
+    """`probe` raises an error while the store is away."""
+
+    def __init__(self, probe: Callable[[], object]) -> None:
+        self._probe = probe
         self._letters: collections.deque[Callable[[], object]] = collections.deque()
         self._changed = threading.Condition()
         self._refusal: Exception | None = None
-        self._failure: tuple[float, Exception] | None = None  # since when the first letter has failed, and how
+        self._failure: tuple[float, Exception] | None = None  # since when the store has been away, and the error
         threading.Thread(target=self._send, daemon=True).start()
 
     def put(self, letter: Callable[[], object]) -> None:
@@ -37,19 +37,29 @@ class Outbox:
         return self._refusal
 
     def _send(self) -> None:
+        strikes = 0
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._letters)
-            try:
-                self._letters[0]()
-            except Exception as error:  # each kind of store and of artifact repository has errors of its own
+            if error := _attempt(self._letters[0]):
                 logging.warning("MLflow did not take a record: %s", error)
-                if not (isinstance(error, MlflowException) and error.error_code in _REFUSALS):
-                    self._failure = (self._failure[0] if self._failure else time.monotonic(), error)
+                strikes = 0 if _attempt(self._probe) else strikes + 1
+                if strikes < _STRIKES:
+                    self._failure = (
+                        None if strikes else (self._failure[0] if self._failure else time.monotonic(), error)
+                    )
                     time.sleep(_RETRY_SECONDS)
                     continue
-                self._refusal = self._refusal or error  # it will never be taken, and must not block the rest
+                self._refusal = self._refusal or error  # the store is there, so this letter must not block the rest
             with self._changed:
-                self._failure = None
+                self._failure, strikes = None, 0
                 self._letters.popleft()
                 self._changed.notify_all()
+
+
+def _attempt(call: Callable[[], object]) -> Exception | None:
+    try:
+        call()
+    except Exception as error:  # each kind of store and of artifact repository has errors of its own
+        return error
+    return None

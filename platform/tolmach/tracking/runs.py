@@ -17,7 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 import tolmach
 from tolmach import artifacts
-from tolmach.config import PRACTICAL
+from tolmach.config import PRACTICAL, as_text
 from tolmach.curves import Point
 from tolmach.errors import InputError
 from tolmach.tracking.outbox import Outbox
@@ -39,8 +39,17 @@ class Tracker:
 
     def log(self, points: Iterable[Point], prefix: str = "") -> None:
         """MLflow keeps one of each point that has the same time, so a curve may be sent again."""
-        metrics = [Metric(prefix + name, v, p.time, p.step) for p in points for name, v in p.measures.items()]
-        self._put(self._client.log_batch, metrics)
+        self._put(self._client.log_batch, _metrics(points, prefix))
+
+    def log_scores(self, scores: Mapping[str, float]) -> None:
+        """Those that the run already has are not logged again."""
+
+        def send(run_id: str) -> None:
+            known = self._client.get_run(run_id).data.metrics
+            new = Point({name: value for name, value in scores.items() if known.get(name) != value})
+            self._client.log_batch(run_id, _metrics([new], ""))
+
+        self._put(send)
 
     def tag(self, tags: Mapping[str, str]) -> None:
         self._put(self._client.log_batch, tags=[RunTag(name, value) for name, value in tags.items()])
@@ -69,10 +78,11 @@ class Tracker:
 
         def find() -> str:
             parent = self._client.get_run(self._run_id())
-            for run in _children(self._client, parent, f"tags.{_TRIAL} = '{key}'"):
-                return run.info.run_id
+            found = [run.info.run_id for run in _children(self._client, parent, f"tags.{_TRIAL} = '{key}'")]
             labels = {**tags, _PARENT: parent.info.run_id, _TRIAL: key}
-            return _create(self._client, parent.info.experiment_id, name, settings, labels)
+            run_id = found[0] if found else _create(self._client, parent.info.experiment_id, name, labels)
+            _describe(self._client, run_id, settings)
+            return run_id
 
         return Tracker(self._client, self._outbox, find)
 
@@ -82,6 +92,10 @@ class Tracker:
     def unless_tagged(self, name: str, value: str, record: Callable[[], None]) -> None:
         """Call `record` if the run lacks this tag."""
         self._put(lambda run_id: None if self._client.get_run(run_id).data.tags.get(name) == value else record())
+
+
+def _metrics(points: Iterable[Point], prefix: str) -> list[Metric]:
+    return [Metric(prefix + name, value, p.time, p.step) for p in points for name, value in p.measures.items()]
 
 
 def _children(client: MlflowClient, parent: Run, condition: str) -> Sequence[Run]:
@@ -121,9 +135,10 @@ def track(
             client.update_run(run_id := earlier.info.run_id, "RUNNING")
         else:
             with FileLock(local / "mlflow.lock"):
-                run_id = _create(client, _experiment(client, local), name, settings, tags)
+                run_id = _create(client, _experiment(client, local), name, tags)
             artifacts.write_json(out / NOTE_FILE, {"run_id": run_id, "key": key})
-    outbox = Outbox()
+        _describe(client, run_id, settings)
+    outbox = Outbox(lambda: client.get_run(run_id))
     try:
         yield (tracker := Tracker(client, outbox, lambda: run_id))
     except BaseException as error:
@@ -132,7 +147,7 @@ def track(
         raise
     fault = outbox.drain(_PATIENCE_SECONDS)
     tracker.end("FAILED" if fault else "FINISHED")
-    if fault := fault or outbox.drain(_PATIENCE_SECONDS):
+    if fault := outbox.drain(0 if fault else _PATIENCE_SECONDS):
         raise InputError(f"the results are in {out}, but MLflow did not take them; submit again to send them: {fault}")
 
 
@@ -144,15 +159,14 @@ def _end_all(client: MlflowClient, run_id: str, status: str) -> None:
         client.set_terminated(run_id, status)
 
 
-def _create(
-    client: MlflowClient, experiment: str, name: str, settings: Mapping[str, object], tags: Mapping[str, str]
-) -> str:
-    run_id = client.create_run(experiment, run_name=name, tags={**tags, **_code_version()}).info.run_id
-    texts = {
-        key: " ".join(map(str, value)) if isinstance(value, tuple) else str(value) for key, value in settings.items()
-    }
-    client.log_batch(run_id, params=[Param(*pair) for pair in texts.items()])
-    return run_id
+def _create(client: MlflowClient, experiment: str, name: str, tags: Mapping[str, str]) -> str:
+    return client.create_run(experiment, run_name=name, tags={**tags, **_code_version()}).info.run_id
+
+
+def _describe(client: MlflowClient, run_id: str, settings: Mapping[str, object]) -> None:
+    """Log the settings that a run lacks: an earlier attempt may have made it and got no further."""
+    known = client.get_run(run_id).data.params
+    client.log_batch(run_id, params=[Param(name, as_text(settings[name])) for name in settings.keys() - known.keys()])
 
 
 @functools.cache
