@@ -78,7 +78,7 @@ def test_the_page_works_offline_plays_audio_and_keeps_text_as_text(runs, tmp_pat
         page.on("request", lambda request: requests.append(request.url))
         page.goto((tmp_path / "report.html").as_uri())
         cells = page.locator(".heat-map text").all_text_contents()
-        assert [cell for cell in cells if cell.endswith(("▲", "▼"))] == ["100.0 ▲", "49.1 ▼"]  # by sacreBLEU
+        assert [cell for cell in cells if cell.endswith(("▲", "▼"))] == ["49.1 ▼", "100.0 ▲"]  # by sacreBLEU
         assert cells.index("st") < cells.index("a2a")
         assert {"cy", "fr", "en-ar", "hours of training speech"} <= set(page.locator(".gain text").all_text_contents())
         assert page.locator(".learning svg").is_visible()

@@ -90,7 +90,7 @@ def test_the_log_says_what_is_trained_and_left_out_without_rays_chatter(alone):
     screen = (alone / "screen").read_text()
     for part in (
         "st:en-de st:en-zh-CN st:fr-en",
-        "119 rows",
+        "118 rows",  # one clip is missing, and one has the same tones as a held-out clip
         "train rows: audio file is missing",
         "60/60",
         "st:fr-ja: not scored",
