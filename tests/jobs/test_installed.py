@@ -27,7 +27,11 @@ def test_the_installed_package_runs_the_demo_job_outside_the_checkout(checkout, 
     run(bare_python, "-m", "pip", "install", "-q", *options, package, cwd=tmp_path)
     checkout.rename(tmp_path / "gone")
 
-    screen = isolated(f"{bare_python.parent}/tolmach run a2a --steps 2 --search.beam 1", tmp_path, python=bare_python)
+    job = f"{bare_python.parent}/tolmach run a2a --steps 2 --search.beam 1"
+    assert "2 stages" in isolated(f"{job} --dry-run", tmp_path, python=bare_python)
+    if source == "git":  # pip has built the same wheel from it
+        return
+    screen = isolated(job, tmp_path, python=bare_python)
     scores = json.loads((tmp_path / "runs/a2a/scores.json").read_text())
     assert [score["n"] for score in scores] == [100] * 16
     assert all("corpus:synthetic" in score["signature"] for score in scores)

@@ -19,8 +19,9 @@ def test_the_demo_learns_every_direction(jobs, tmp_path):
     assert "more for all training" in screen
 
 
-def test_the_papers_model_runs_on_real_covost_and_scores_all_its_test_clips(jobs, shared, tmp_path):
+def test_the_papers_recipe_runs_on_real_covost_and_scores_all_its_test_clips(jobs, shared, tmp_path):
     small = "--steps 2 --asr.batch-frames 3000 --st.batch-frames 3000 --search.beam 1"
+    small += " --model.encoder-layers 2 --model.decoder-layers 1"  # untrained, it decodes every clip to the limit
     isolated(f"{jobs}/a2e.py --corpus {shared}/data/covost/zh-CN --preset s {small}", tmp_path)
     score, _ = json.loads((tmp_path / "runs/a2e/scores.json").read_text())
     assert (score["task"], score["n"]) == ("st:zh-CN-en", 100)

@@ -150,7 +150,7 @@ def test_a_search_stops_a_poor_trial_early_and_outlives_one_that_runs_out_of_mem
     assert (good["status"], huge["status"]) == ("finished", "failed")
     assert "out of memory" in huge["cause"]
     # The earlier trial sets the bar, although it does not run again.
-    isolated(f"{search} st.learning_rate=5e-3,1e-9 model.feed_forward=256 --workers 2", tmp_path)
+    isolated(f"{search} st.learning_rate=5e-3,1e-9 model.feed_forward=256", tmp_path)
     assert [outcome["status"] for outcome in outcomes(tmp_path / "runs/custom")] == ["finished", "stopped early"]
     steps = sorted(
         read_curve(path.parent)[-1].step for path in swept.glob("runs/cache2/st-*/curve.jsonl") if path.stat().st_size
