@@ -59,6 +59,10 @@ class Manifest:
         pairs = [p for p in self._pairs if p["split"] == split and (p["transcribed"] if kind == "mt" else self.speech)]
         return sorted({Task(kind, pair["source"], pair["language"]) for pair in pairs})
 
+    def all_tasks(self, kind: str) -> list[Task]:
+        """Those that have rows in any split."""
+        return sorted({task for split in SPLITS for task in self.tasks(kind, split)})
+
     @functools.cached_property
     def _pairs(self) -> list[dict[str, Any]]:
         """Each kind of translation, with its `rows`."""

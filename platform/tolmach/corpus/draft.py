@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach.corpus.cells import column
+from tolmach.corpus.losses import is_too_much
 from tolmach.corpus.text import bare
 from tolmach.errors import InputError
 from tolmach.manifest import LEFT_OUT, SPEAKER_TRAITS
@@ -16,6 +17,7 @@ from tolmach.manifest import LEFT_OUT, SPEAKER_TRAITS
 RAW_SPLITS = ("train", "dev", "test", "train_covost", "dev_covost", "test_covost", "dev_dup", "test_dup")
 UTTERANCE = ("clip", "file", "part", "language", "text", "transcribed", "speaker", *SPEAKER_TRAITS, "table", "line")
 USE = ("utterance", "language", "text", "split", "table", "line")
+_MOST_IN_CONFLICT = 0.05
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ def listed(rows: pa.Table, reason: str) -> pa.Table:
     """Rows as LEFT_OUT lists them."""
     columns = [pa.repeat(reason, len(rows)), rows["table"], rows["line"], rows["clip"], column(rows, "split")]
     return pa.table(columns, schema=LEFT_OUT)
+
+
+def listed_uses(uses: pa.Table, utterances: pa.Table, reason: str) -> pa.Table:
+    return listed(with_columns(uses, clip=utterances["clip"].take(uses["utterance"])), reason)
 
 
 def firsts(*keys: pa.ChunkedArray) -> np.ndarray:
@@ -87,7 +93,7 @@ def _unite(draft: Draft, same: np.ndarray) -> Draft:
     differs[differs] = pc.not_equal(
         bare(spoken["text"].filter(differs)), bare(kept["text"].take(clip[differs]))
     ).to_numpy()
-    if differs.sum() > max(2, len(spoken) / 20):
+    if is_too_much(int(differs.sum()), len(spoken), _MOST_IN_CONFLICT):
         first = spoken.filter(differs).slice(0, 1).to_pylist()[0]
         raise InputError(
             f"{first['table']}, line {first['line']}: {first['clip']} has another transcript in an earlier row, as"
@@ -101,6 +107,5 @@ def _unite(draft: Draft, same: np.ndarray) -> Draft:
 
 def without(draft: Draft, uses: np.ndarray, reason: str) -> Draft:
     """Leave out the `uses` that are true."""
-    gone = draft.uses.filter(uses)
-    rows = listed(with_columns(gone, clip=draft.utterances["clip"].take(gone["utterance"])), reason)
+    rows = listed_uses(draft.uses.filter(uses), draft.utterances, reason)
     return replace(draft, uses=draft.uses.filter(~uses), left_out=pa.concat_tables([draft.left_out, rows]))

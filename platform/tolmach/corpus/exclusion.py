@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach.corpus.cells import refuse
-from tolmach.corpus.draft import listed, with_columns
+from tolmach.corpus.draft import listed, listed_uses, with_columns
 from tolmach.corpus.tables import read_table
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
@@ -49,12 +49,13 @@ def exclude(manifest: Manifest, lists: Sequence[str]) -> Manifest:
         for some, table in zip(names, (spoken, translations), strict=True)
     )
     no_row = no_row | no_clip[owner]
-    gone = [spoken.filter(no_clip), with_columns(translations.filter(no_row), clip=spoken["clip"].take(owner[no_row]))]
+    reason = "marked in an --exclude list"
+    gone = listed(spoken.filter(no_clip), reason), listed_uses(translations.filter(no_row), spoken, reason)
     return replace(
         manifest,
         utterances=spoken.filter(~no_clip),
         translations=with_columns(translations.filter(~no_row), utterance=((~no_clip).cumsum() - 1)[owner[~no_row]]),
-        left_out=pa.concat_tables([manifest.left_out, *(listed(rows, "marked in an --exclude list") for rows in gone)]),
+        left_out=pa.concat_tables([manifest.left_out, *gone]),
     )
 
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach import artifacts
-from tolmach.corpus.draft import RAW_SPLITS, USE, Draft, firsts, with_columns, without
-from tolmach.corpus.resplit import PLAIN, fill_splits, highest, raw_splits, sentences_of
+from tolmach.corpus.draft import USE, Draft, firsts, with_columns, without
+from tolmach.corpus.resplit import PLAIN, fill_splits, highest, is_extra, raw_splits, sentences_of
 from tolmach.corpus.splitter import NONE
 from tolmach.corpus.survey import hours
 from tolmach.corpus.text import bare
@@ -60,7 +60,7 @@ def extend(draft: Draft, problems: pa.ChunkedArray) -> Draft:
 def usage(before: Draft, after: Draft, clips: pa.Table) -> list[Usage]:
     was, now = (highest(draft, PLAIN[raw_splits(draft.uses)]) for draft in (before, after))
     found, sentence, raw = [], sentences_of(before), raw_splits(after.uses)
-    plain = highest(after, np.where(raw > RAW_SPLITS.index("train_covost"), NONE, PLAIN[raw]))
+    plain = highest(after, np.where(is_extra(raw), NONE, PLAIN[raw]))
     for language in sorted(before.utterances["language"].unique().to_pylist()):
         rows = np.flatnonzero(pc.equal(before.utterances["language"], language).to_numpy())
         given = rows[was[rows] != NONE]

@@ -43,10 +43,7 @@ class Found:
 
 def read_corpus(paths: Paths, extended: bool = False, max_loss: float = Run.max_loss) -> Manifest:
     """Read folders or single tables. With `extended`, dev and test also get other recordings of their sentences."""
-    return read_found(find(paths), extended, max_loss)
-
-
-def read_found(corpora: Sequence[Found], extended: bool, max_loss: float) -> Manifest:
+    corpora = find(paths)
     roots = list(dict.fromkeys(corpus.root for corpus in corpora))
     if all(corpus.layout == "text" for corpus in corpora):
         return parallel.read_parallel(roots, [corpus.tables for corpus in corpora])

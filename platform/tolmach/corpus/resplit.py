@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach.corpus import splitter
-from tolmach.corpus.draft import RAW_SPLITS, Draft, firsts, with_columns, without
+from tolmach.corpus.draft import RAW_SPLITS, Draft, firsts, listed_uses, with_columns, without
 from tolmach.corpus.splitter import NONE, TRAIN, Numbers
 from tolmach.corpus.text import bare, unusable
 from tolmach.manifest import SPLITS
@@ -20,6 +20,11 @@ _FEWEST_RECORDINGS = 3
 def raw_splits(uses: pa.Table) -> np.ndarray:
     """Each use's place in RAW_SPLITS, or NONE."""
     return pc.fill_null(pc.index_in(uses["split"], pa.array(RAW_SPLITS)), NONE).to_numpy().astype(np.int8)
+
+
+def is_extra(raw: np.ndarray) -> np.ndarray:
+    """Which of `raw_splits` are further recordings of evaluation sentences."""
+    return raw > RAW_SPLITS.index("train_covost")
 
 
 def highest(draft: Draft, splits: np.ndarray) -> Numbers:
@@ -36,8 +41,8 @@ def fill_splits(draft: Draft, strict: bool = False) -> Draft:
         return draft
     draft, owner = _without_unusable(draft, raw == NONE), draft.uses["utterance"].to_numpy()
     # CoVoST's further recordings of evaluation sentences bind nothing: some are by speakers of its training set.
-    is_extra = raw > RAW_SPLITS.index("train_covost")
-    clips, given = np.unique(owner), highest(draft, np.where(is_extra, NONE, PLAIN[raw]))
+    extra = is_extra(raw)
+    clips, given = np.unique(owner), highest(draft, np.where(extra, NONE, PLAIN[raw]))
     spoken, sentence = draft.utterances.take(clips), sentences_of(draft)[clips]
     language, speaker = _numbered(spoken["language"]), _speakers(spoken)
     splits, is_open = np.full(len(given), NONE), ~np.isin(language, language[given[clips] > TRAIN])
@@ -54,8 +59,8 @@ def fill_splits(draft: Draft, strict: bool = False) -> Draft:
     is_first[clips[np.isin(language, language[given[clips] > TRAIN]) & (given[clips] <= TRAIN)]] = False
     names = np.where(is_first | (splits == TRAIN) | (given > TRAIN), splits, splits + RAW_SPLITS.index("train_covost"))
 
-    open_ = (raw == NONE) | (strict & (is_extra | (PLAIN[raw] == TRAIN) & (splits[owner] != TRAIN)))
-    lost = open_ & ((splits[owner] == NONE) | is_extra & (splits[owner] == TRAIN))
+    open_ = (raw == NONE) | (strict & (extra | (PLAIN[raw] == TRAIN) & (splits[owner] != TRAIN)))
+    lost = open_ & ((splits[owner] == NONE) | extra & (splits[owner] == TRAIN))
     named = pc.if_else(open_ & ~lost, pa.array(RAW_SPLITS).take(names[owner].clip(0)), draft.uses["split"])
     return without(
         replace(draft, uses=with_columns(draft.uses, split=named)), lost, "speaker and sentence are in different splits"
@@ -67,7 +72,7 @@ def _without_unusable(draft: Draft, among: np.ndarray) -> Draft:
     uses, left_out = draft.uses, [draft.left_out]
     for reason, faulty in unusable(uses["text"]).items():
         faulty = among & pc.and_(faulty, pc.not_equal(uses["language"], "")).to_numpy()
-        left_out.append(without(replace(draft, left_out=left_out[0][:0]), faulty, reason).left_out)
+        left_out.append(listed_uses(draft.uses.filter(faulty), draft.utterances, reason))
         uses = with_columns(uses, **{name: pc.if_else(faulty, "", uses[name]) for name in ("language", "text")})
     return replace(draft, uses=uses, left_out=pa.concat_tables(left_out))
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tolmach.audio import RATE
-from tolmach.corpus.draft import RAW_SPLITS, Draft, listed, repeats, with_columns
-from tolmach.corpus.resplit import PLAIN, fill_splits, highest, raw_splits
+from tolmach.corpus.draft import Draft, listed, listed_uses, repeats, with_columns
+from tolmach.corpus.resplit import PLAIN, fill_splits, highest, is_extra, raw_splits
 from tolmach.corpus.splitter import NONE, TRAIN
 from tolmach.manifest import SPLITS, Manifest
 from tolmach.storage import Location
@@ -21,7 +21,7 @@ def settle(draft: Draft, roots: Sequence[Location], extended: bool, synthetic: b
     unlisted = np.bincount(draft.uses["utterance"].to_numpy(), minlength=len(draft.utterances)) == 0
     draft = fill_splits(draft)
     uses, owner, raw = draft.uses, draft.uses["utterance"].to_numpy(), raw_splits(draft.uses)
-    split, is_extended = PLAIN[raw], raw > RAW_SPLITS.index("train_covost")
+    split, is_extended = PLAIN[raw], is_extra(raw)
     clip_split = highest(draft, split)
     faults = {
         # A clip that any direction evaluates on is kept from training in all of them.
@@ -34,11 +34,8 @@ def settle(draft: Draft, roots: Sequence[Location], extended: bool, synthetic: b
     kept = np.ones(len(uses), bool)
     left_out = [draft.left_out, listed(draft.utterances.filter(unlisted), "clip is in no table of translations")]
     for reason, faulty in faults.items():
-        rows = np.flatnonzero(faulty & kept)
-        left_out.append(
-            listed(with_columns(uses.filter(faulty & kept), clip=draft.utterances["clip"].take(owner[rows])), reason)
-        )
-        kept[rows] = False
+        left_out.append(listed_uses(uses.filter(faulty & kept), draft.utterances, reason))
+        kept &= ~faulty
 
     precedence, original = (highest(draft, np.where(mask, split, NONE)) for mask in (kept, kept & ~is_extended))
     used, is_plain = precedence != NONE, highest(draft, np.where(raw < len(SPLITS), split, NONE)) != NONE

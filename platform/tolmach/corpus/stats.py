@@ -46,7 +46,7 @@ def sizes(manifest: Manifest, clips: pa.Table, chosen: Sequence[Selection], temp
     for kind in ("st", "asr") if manifest.speech else ("mt",):
         trained = [task for task in counts if task.kind == kind]
         drawn = dict(zip(trained, shares([counts[t] for t in trained], temperature), strict=True)) if trained else {}
-        for task in sorted({task for split in SPLITS for task in manifest.tasks(kind, split)}):
+        for task in manifest.all_tasks(kind):
             for split, rows in _splits(manifest, task):
                 yield _size(manifest, clips, task, split, rows, float(drawn.get(task, 0)) if split == "train" else None)
 

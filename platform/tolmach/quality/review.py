@@ -75,7 +75,7 @@ def review(
 
 def _directions(manifest: Manifest) -> Iterator[tuple[Task, pa.Table]]:
     kind = "st" if manifest.speech else "mt"
-    for task in sorted({task for split in SPLITS for task in manifest.tasks(kind, split)}):
+    for task in manifest.all_tasks(kind):
         parts = (with_columns(manifest.rows([task], split, extended=True), split=split) for split in SPLITS)
         yield task, with_columns(pa.concat_tables(parts), language=task.target)
 

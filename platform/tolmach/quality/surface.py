@@ -1,6 +1,5 @@
 """The checks that need no model. Each gives a number for each row, which is higher for a worse translation."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,10 +8,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tolmach.corpus.text import bare
-from tolmach.scoring.script import scripts
+from tolmach.scoring.script import scripts, usual_scripts
 
 Values = NDArray[np.float64]
-_USUAL_SCRIPT = 0.2  # of a direction's letters
 
 
 def length(transcripts: pa.ChunkedArray, translations: pa.ChunkedArray) -> tuple[Values, Values]:
@@ -30,8 +28,7 @@ def copied(transcripts: pa.ChunkedArray, translations: pa.ChunkedArray) -> NDArr
 
 def foreign_letters(translations: Sequence[str]) -> Values:
     """The share of each translation's letters that are in scripts which the direction seldom uses."""
-    overall: Counter[str] = scripts("".join(translations[:: len(translations) // 5000 + 1]))
-    usual = {script for script, letters in overall.items() if letters >= _USUAL_SCRIPT * overall.total()}
+    usual = usual_scripts(translations, 5000)
     counts = map(scripts, translations)
     return np.array(
         [sum(n for name, n in count.items() if name not in usual) / (count.total() or 1) for count in counts]

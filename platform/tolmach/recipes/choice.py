@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tolmach.config import Config, Run
 from tolmach.errors import InputError
-from tolmach.manifest import SPLITS, Manifest
+from tolmach.manifest import Manifest
 from tolmach.modelcard import ModelCard
 from tolmach.tasks import Task, find_language, names, parse_task, primary, recognition
 
@@ -26,9 +26,8 @@ def spoken_languages(manifest: Manifest, config: Config) -> list[str]:
 
 def chosen(manifest: Manifest, config: Config, kind: str, split: str) -> list[Task]:
     """The tasks of a kind that have rows in a split. A direction is chosen if both its languages are."""
-    present = {task for name in SPLITS for task in manifest.tasks("st" if manifest.speech else "mt", name)}
-    present = {replace(task, kind="mt") for task in present}
-    spoken = {task.source for name in SPLITS for task in manifest.tasks("asr", name)}
+    present = {replace(task, kind="mt") for task in manifest.all_tasks("st" if manifest.speech else "mt")}
+    spoken = {task.source for task in manifest.all_tasks("asr")}
     known = spoken | {language for task in present for language in (task.source, task.target)}
     languages = {find_language(code, known) for code in words(config.languages)} or known
     directions = set()

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from tolmach.config import TextTraining
 from tolmach.corpus import extend, stats
-from tolmach.corpus.layouts import find, read_draft, read_found
+from tolmach.corpus.layouts import find, read_corpus, read_draft
 from tolmach.corpus.losses import check_audio
 from tolmach.corpus.selection import Selection
 from tolmach.corpus.sheets import account, write_sheet
@@ -79,7 +79,7 @@ class Inspection:
             return functools.partial(fluency, trained_reader(text, language, settings, cache, advance))
 
     def _manifest(self) -> Manifest:
-        return read_found(find(self.corpus), True, self.max_loss)
+        return read_corpus(self.corpus, True, self.max_loss)
 
     def _surveyed(self, manifest: Manifest) -> tuple[pa.Table, list[Selection]]:
         clips = self._survey(manifest.utterances)

@@ -15,7 +15,7 @@ from tolmach.checks import check_ranges, resolve
 from tolmach.config import Config, PaperConfig, Run, flatten
 from tolmach.corpus.demo.compose import demo_corpus
 from tolmach.corpus.exclusion import exclude
-from tolmach.corpus.layouts import find, read_found
+from tolmach.corpus.layouts import read_corpus
 from tolmach.corpus.losses import check_some_audio
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
@@ -96,9 +96,8 @@ def launch_evaluation(models: list[Path], recognisers: list[Path], wanted: Seque
 
 
 def read(name: str, config: Run) -> Manifest:
-    where = places(name, config)
-    corpora = find(config.corpus or [demo_corpus(where.cache)])
-    manifest = read_found(corpora, config.split != config.scored_split, config.max_loss)
+    paths = config.corpus or [demo_corpus(places(name, config).cache)]
+    manifest = read_corpus(paths, config.split != config.scored_split, config.max_loss)
     return exclude(manifest, config.exclude)
 
 

@@ -23,10 +23,15 @@ def scripts(text: str) -> Counter[str]:
     return Counter(filter(None, map(_script, text)))
 
 
+def usual_scripts(sentences: Sequence[str], sample: int) -> set[str]:
+    """Those that an even sample of about so many sentences mostly uses."""
+    overall = scripts("".join(sentences[:: len(sentences) // sample + 1]))
+    return {script for script, letters in overall.items() if letters >= _USUAL_SHARE * overall.total()}
+
+
 def wrong_script(hypotheses: Sequence[str], references: Sequence[str]) -> list[bool]:
     """Whether most of a hypothesis's letters are in scripts that neither its reference nor the others mostly use."""
-    overall = scripts("".join(references[:: len(references) // 1000 + 1]))
-    usual = {script for script, letters in overall.items() if letters >= _USUAL_SHARE * overall.total()}
+    usual = usual_scripts(references, 1000)
 
     def is_wrong(hypothesis: str, reference: str) -> bool:
         letters = scripts(hypothesis)
