@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from tyro.conf import FlagCreatePairsOff, Positional
 
 from tolmach.checks import check_ranges
+from tolmach.cli.output import print_json
 from tolmach.config import Config, Run
 from tolmach.errors import InputError
 
@@ -44,10 +44,6 @@ class _Command:
         return inspection, console_on(sys.stdout)
 
 
-def _print_json(value: Any) -> None:
-    print(json.dumps(value, indent=1, ensure_ascii=False, default=dataclasses.asdict))
-
-
 @dataclass(frozen=True, kw_only=True)
 class Stats(_Command):
     """Print each task's hours, speakers and tokens in each split, as in the paper's Table 1."""
@@ -60,7 +56,7 @@ class Stats(_Command):
         from tolmach.tables import show_sizes
 
         sizes = inspection.sizes(self.temperature)
-        _print_json(sizes) if self.json else show_sizes(screen, sizes, self.temperature)
+        print_json(sizes) if self.json else show_sizes(screen, sizes, self.temperature)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +68,7 @@ class Split(_Command):
         from tolmach.tables import show_usage
 
         usage = inspection.split()
-        _print_json(usage) if self.json else show_usage(screen, usage)
+        print_json(usage) if self.json else show_usage(screen, usage)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +100,6 @@ class Check(_Command):
         meaning = None if self.meaning.lower() == "none" else self.meaning
         found = inspection.review(self.lm, settings, Path(self.cache).expanduser(), meaning, self.worst)
         if self.json:
-            _print_json({"directions": found.directions, "shared": found.shared})
+            print_json({"directions": found.directions, "shared": found.shared})
         else:
             show_review(screen, found.directions, found.shared)

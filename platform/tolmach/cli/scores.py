@@ -1,20 +1,14 @@
 """The commands that score and compare output that already exists."""
 
-import json as json_format
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tyro.conf import FlagCreatePairsOff, Positional
 
+from tolmach.cli.output import print_json
 from tolmach.errors import InputError
 from tolmach.tasks import parse_task
-
-
-def _print_json(rows: Sequence[Any]) -> None:
-    print(json_format.dumps([asdict(row) for row in rows], indent=1, ensure_ascii=False))
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,7 @@ class Score:
         output = read_files(task, self.hyp, self.ref)
         found = scores(self.hyp.name, task, count(task, output.hypotheses, output.references))
         if self.json:
-            return _print_json(found)
+            return print_json(found)
         for s in found:
             print(f"{s.task}  {s.metric} {s.value:.2f} ({s.low:.2f} to {s.high:.2f})  n={s.n}  {s.signature}")
 
@@ -76,6 +70,6 @@ class Compare:
                 raise InputError(f"{path} is a text file, so --task and --ref are needed")
         differences = compare(outputs)
         if self.json:
-            return _print_json(differences)
+            return print_json(differences)
         unpaired = {str(t) for tasks in outputs.values() for t in tasks} - {d.task for d in differences}
         show_differences(console_on(sys.stdout), differences, sorted(unpaired))
