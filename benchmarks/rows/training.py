@@ -19,6 +19,7 @@ from tolmach.presets import PRESETS
 
 PEERS = {"fairseq": "fairseq_model", "Transformers": "transformers_model"}
 _STEP_FRAMES = 10_000  # the paper's 320,000 would take a peer minutes
+_STEPS = {"tiny": range(100, 400), "s": range(8, 16), "m": range(4, 8)}  # those timed, between two of a job's reports
 _PEER_PASS_FRAMES = 6000  # as fast as 12,000, and faster than 3,000
 
 
@@ -51,7 +52,7 @@ class _Task:
 
 
 def training(setting: Setting, preset: str, precision: Precision) -> Iterator[Result]:
-    task, steps, bf16 = _Task(setting, preset, precision), range(4, 8), precision == "bf16"
+    task, steps, bf16 = _Task(setting, preset, precision), _STEPS[preset], precision == "bf16"
 
     def rate(call: Callable[..., Any]) -> float:
         return task.frames(steps) / call("train", list(steps), bf16)["seconds"]
@@ -80,7 +81,7 @@ def memory(setting: Setting) -> Iterator[Result]:
 
 def cost_of_ray(setting: Setting, preset: str) -> Iterator[Result]:
     task = _Task(setting, preset, "auto", min(_STEP_FRAMES, PRESETS[preset].st.batch_frames))
-    steps, starts = range(100, 400) if preset == "tiny" else range(8, 16), []
+    steps, starts = _STEPS[preset], []
     task.until(1)  # fills the cache
 
     def ours() -> float:

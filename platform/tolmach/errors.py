@@ -15,6 +15,11 @@ def as_given(text: object) -> str:
     return functools.reduce(lambda text, names: text.replace(*names), list(ORIGINS.items()), str(text))
 
 
+def last_line(error: object) -> str:
+    """What a traceback from another process ends in."""
+    return str(error).strip().rpartition("\n")[2].strip()[:500]
+
+
 def check_format(path: object, found: object, known: int) -> None:
     if found != known:
         raise InputError(f"{path} has format {found}, and this Tolmach reads format {known}: upgrade Tolmach")

@@ -119,6 +119,10 @@ class Clips:
         return not self._like or self._like.stored
 
     @property
+    def is_local(self) -> bool:
+        return all(folder.is_local for folder in self._folders[:1])
+
+    @property
     def stored_bytes(self) -> int:
         return sum(self._sizes) * self.stored
 

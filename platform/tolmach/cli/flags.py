@@ -12,6 +12,7 @@ import tyro
 from tyro import _errors as refusals  # tyro's only hook for its errors; it is private, so its version is bounded
 
 from tolmach.errors import InputError, as_given
+from tolmach.startup import collect_rarely
 from tolmach.tasks import is_code
 
 T = TypeVar("T")
@@ -22,6 +23,7 @@ def parse(kind: type[T], prog: str, arguments: Sequence[str], default: T | None 
     def refuse(event: refusals.ParseErrorEvent) -> None:
         raise InputError(f"{_describe(event)}; see `{prog} --help`")
 
+    collect_rarely()  # every command and job file comes through here, before its large imports
     with refusals.on_parse_error(refuse):
         parsed = tyro.cli(kind, prog=prog, args=_gathered(arguments), default=default or tyro.MISSING_NONPROP)
     paths = [

@@ -21,11 +21,13 @@ from tolmach.cluster.news import WAITING_THREAD
 from tolmach.cluster.supply import check_reachable, roll_call
 from tolmach.config import Run
 from tolmach.errors import InputError
+from tolmach.startup import importing
 
 EMBEDDED_MARK = "TOLMACH_EMBEDDED_RAY"  # in the environment of an embedded cluster's processes
 # Ray Train's watcher is one more process, whose warnings nothing here reads. The interval is also how late the end of
 # a stage is noticed.
 _TRAIN = {"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0", "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}
+_HOOK = {"worker_process_setup_hook": "tolmach.startup.collect_rarely"}
 
 
 @contextlib.contextmanager
@@ -36,10 +38,11 @@ def connect(
     os.environ.update(_TRAIN)
     with tempfile.TemporaryDirectory(prefix="tolmach-") as home:
         try:
-            if EMBEDDED:
-                _start_embedded(Path(home))
-            else:
-                _join()
+            with importing("torch"):
+                if EMBEDDED:
+                    _start_embedded(Path(home))
+                else:
+                    _join()
             yield _surveyed(Cluster(0, 0, 0, workers, least, wait_minutes * 60, shared=tuple(shared)))
         finally:
             if any(thread.name == WAITING_THREAD for thread in threading.enumerate()):
@@ -50,9 +53,10 @@ def connect(
 
 
 def _join() -> None:
+    # Workers run the driver's own copy of the package, whether or not their node has one installed.
+    package = {"py_modules": list(tolmach.__path__), "excludes": ["__pycache__"]}
     try:
-        # Workers run the driver's own copy of the package, whether or not their node has one installed.
-        ray.init(runtime_env={"py_modules": list(tolmach.__path__), "excludes": ["__pycache__"], "env_vars": _TRAIN})
+        ray.init(runtime_env=package | {"env_vars": _TRAIN} | _HOOK)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"cannot join the Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']}: {error}") from None
 
@@ -64,6 +68,7 @@ def _start_embedded(home: Path) -> None:
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
     os.environ.setdefault("RAY_worker_niceness", "0")  # at Ray's 15, any other busy program starves the job
     os.environ[EMBEDDED_MARK] = "1"
+    os.environ["RAY_prestart_worker_first_driver"] = "0"  # noqa: SIM112  they would lack the job's environment
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     # Python finds packages installed with `pip install --user` through the home folder too.
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
@@ -73,7 +78,7 @@ def _start_embedded(home: Path) -> None:
     real_home = str(Path.home())
     os.environ["HOME"] = str(home)
     try:
-        ray.init(address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home}})
+        ray.init(address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home}} | _HOOK)
     finally:
         os.environ["HOME"] = real_home
 

@@ -6,7 +6,7 @@ import functools
 import math
 import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -103,9 +103,19 @@ class Feed:
     step_frames: int
     steps: range
     anywhere: bool  # decoding audio takes more cores than a worker's own node has
+    at_hand: bool  # a batch needs no decoding and no request to a store
 
-    def __call__(self, rank: int, workers: int, cores: int) -> Iterator[list[Batch]]:
+    @classmethod
+    def of(cls, loader: Loader, steps: range) -> Feed:
+        decodes = bool(loader.clips and not loader.clips.stored)
+        at_hand = not loader.clips or (not decodes and loader.clips.is_local)
+        return cls(ray.put(loader), loader.plan.batch_frames, steps, decodes, at_hand)
+
+    def __call__(self, rank: int, workers: int, cores: int, on_cpu: bool) -> Generator[list[Batch]]:
         """Call this on the worker. Its own node builds its batches, from that node's copies of the shards."""
+        if on_cpu and self.at_hand:  # training fills every core, so other processes could only interrupt it
+            yield from map(functools.partial(ray.get(self.loader).batches, rank=rank, workers=workers), self.steps)
+            return
         size = math.ceil(_FRAMES_IN_TASK * workers / self.step_frames)
         runs = [self.steps[start : start + size] for start in range(0, len(self.steps), size)]
         # Tasks are limited by their number and reserve next to nothing. One that held a core while its worker's buffer

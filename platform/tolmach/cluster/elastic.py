@@ -14,19 +14,22 @@ from typing import Any
 
 import ray
 import ray.train
-from ray.train.torch import TorchTrainer, get_device
+from ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator import get_or_create_autoscaling_coordinator
+from ray.train.torch import get_device
+from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.train.v2.api.config import FailureConfig
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.placement_group import PlacementGroup
 
 from tolmach.cluster.capacity import Cluster, nodes
 from tolmach.cluster.connect import EMBEDDED_MARK
 from tolmach.cluster.data import TOKEN_CPU, Feed
-from tolmach.cluster.meeting import Meeting
+from tolmach.cluster.meeting import Meeting, NoDatasets
 from tolmach.cluster.news import Listener, News, relay
 from tolmach.cluster.run import has_gpu, own_cores, seated, sharing
 from tolmach.cluster.supply import Room, Say, roll_call
-from tolmach.errors import InputError
+from tolmach.errors import InputError, last_line
 from tolmach.loader import Loader
 from tolmach.locks import Check
 from tolmach.workers.fit import Fit
@@ -39,7 +42,8 @@ def train(
 ) -> None:
     """`resume` gives the work from the newest checkpoint on. The first worker's reports go to `listen`."""
     fit, fruitless, why = resume(), 0, ""
-    feed = Feed(ray.put(loader), loader.plan.batch_frames, range(0), bool(loader.clips and not loader.clips.stored))
+    feed = Feed.of(loader, range(fit.settings.steps))
+    get_or_create_autoscaling_coordinator()  # or it would start only once Ray Train's controller has, and asks for it
     with Room.for_workers(cluster, say) as room:
         while True:
             workers, before = room.wait(), {node["NodeID"] for node in nodes()}
@@ -47,7 +51,7 @@ def train(
                 say(f"workers  {workers}, from step {fit.start:,}{why}")
             attempt = _Attempt(cluster, room, workers, listen, say, check)
             try:
-                if attempt.run(fit, replace(feed, steps=range(fit.start, fit.settings.steps))):
+                if attempt.run(fit, replace(feed, steps=feed.steps[fit.start :])):
                     return
                 fit, why = resume(), ", as more can be seated"
             except ray.train.TrainingFailedError as error:
@@ -57,7 +61,7 @@ def train(
                 lost_node = not before <= {node["NodeID"] for node in nodes()}
                 fruitless = 0 if fit.start > start else fruitless + (not lost_node)
                 if fruitless == _FRUITLESS_TRIES:
-                    last = [line.strip() for line in str(error).splitlines() if line.strip()][-1][:500]
+                    last = last_line(error)
                     raise InputError(f"training failed {fruitless} times in a row: {last} (more in ray.log)") from None
 
 
@@ -107,7 +111,7 @@ class _Attempt:
             _Trainer(
                 _fit,
                 train_loop_config=given,
-                torch_config=Meeting(),
+                backend_config=Meeting(),
                 scaling_config=ray.train.ScalingConfig(
                     num_workers=self.workers,
                     use_gpu=gpus,
@@ -123,11 +127,12 @@ class _Attempt:
             ).fit()
 
 
-class _Trainer(TorchTrainer):
+class _Trainer(DataParallelTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         """Ray's cleaner asks the dashboard, which an embedded cluster lacks, and then delays a stage's end by 12 s."""
         usual, embedded = super()._create_default_callbacks(), os.environ.get(EMBEDDED_MARK)  # type: ignore[misc]
-        return [each for each in usual if not (embedded and isinstance(each, PlacementGroupCleanerCallback))]
+        unwanted = (DatasetsCallback, PlacementGroupCleanerCallback) if embedded else DatasetsCallback
+        return [*(each for each in usual if not isinstance(each, unwanted)), NoDatasets()]
 
 
 def _fit(given: dict[str, Any]) -> None:
@@ -137,7 +142,7 @@ def _fit(given: dict[str, Any]) -> None:
         news.put(ray.util.get_current_placement_group())
     neighbours = max(given["sharing"], context.get_local_world_size())
     with seated(rank, workers, neighbours, str(get_device()) if has_gpu() else "cpu", news) as seat:
-        steps = given["feed"](rank, workers, max(1, own_cores(neighbours) - 1))
+        steps = given["feed"](rank, workers, max(1, own_cores(neighbours) - 1), seat.device == "cpu")
         finished = ray.get(given["fit"][0])(seat, steps)
         steps.close()
     if rank == 0:

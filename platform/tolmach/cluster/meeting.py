@@ -1,4 +1,4 @@
-"""How Ray Train's workers find each other."""
+"""How Ray Train's workers find each other. Its controller loads this module, and has no use for torch."""
 
 import datetime
 import os
@@ -11,21 +11,26 @@ from typing import Any
 
 import ray
 import ray.train
-import torch
-from ray.train.backend import Backend
-from ray.train.torch import TorchConfig
+from ray.train.backend import Backend, BackendConfig
+from ray.train.v2._internal.execution.callback import WorkerGroupCallback
 
-from tolmach.cluster.run import has_gpu
 from tolmach.patience import PATIENCE_SECONDS
 
 _TIMEOUT = datetime.timedelta(seconds=1.5 * PATIENCE_SECONDS)  # a peer may be waiting for the object store
 
 
 @dataclass
-class Meeting(TorchConfig):
+class Meeting(BackendConfig):
     @property
     def backend_cls(self) -> type[Backend]:
         return _Backend
+
+
+class NoDatasets(WorkerGroupCallback):
+    """Workers have their own feeds. Ray Train would start a process to manage datasets all the same."""
+
+    def before_init_train_context(self, workers: list[Any]) -> dict[str, list[Any]]:
+        return {"dataset_shard_provider": [None] * len(workers)}
 
 
 class _Backend(Backend):
@@ -47,6 +52,9 @@ def _address(apart: bool) -> str:
 
 def _meet(address: str) -> None:
     import psutil  # Ray's
+    import torch
+
+    from tolmach.cluster.run import has_gpu
 
     # Gloo would listen where the host's name leads, which on many systems is loopback.
     for name, addresses in psutil.net_if_addrs().items():

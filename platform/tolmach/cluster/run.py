@@ -84,7 +84,9 @@ def own_cores(neighbours: int) -> int:
 def seated(rank: int, workers: int, neighbours: int, device: str, news: News) -> Iterator[Seat]:
     """Errors that another try would meet again go to the driver as news, which ends the job."""
     torch.set_num_threads(own_cores(neighbours) if device == "cpu" else 1)
-    if device == "cpu" and ray.get_gpu_ids():
+    if device != "cpu":
+        torch.cuda.set_device(device)
+    elif ray.get_gpu_ids():
         news.put(f"note     torch finds no GPU on {ray.util.get_node_ip_address()}, so worker {rank} uses its CPU")
     try:
         yield Seat(rank, workers, device, news.put, news.put, news.stop)

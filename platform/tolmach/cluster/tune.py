@@ -13,7 +13,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
 from tolmach.cluster.news import Listener, News, relay
-from tolmach.errors import InputError
+from tolmach.errors import InputError, last_line
 
 _FIRST_RUNG, _REDUCTION = 20, 2  # the worse half stops at 20%, 40% and 80% of the steps
 
@@ -86,5 +86,5 @@ class _Ends(tune.Callback):
         self._news.put((trial.config["number"], Ended()))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        lines = [line.strip() for line in str(trial.get_error() or "its process died").splitlines() if line.strip()]
-        self._news.put((trial.config["number"], Ended(f"{lines[-1][:500]} (more in ray.log)")))
+        last = last_line(trial.get_error() or "its process died")
+        self._news.put((trial.config["number"], Ended(f"{last} (more in ray.log)")))
