@@ -44,7 +44,7 @@ def extracted(corpus: Path, cache: Path) -> Loader:
     task = np.arange(ROWS) % 36
     rows = rows.set_column(rows.column_names.index("task"), "task", pa.array(task))
     plan = Plan(task, rows["length"].to_numpy(), temperature=2, batch_frames=STEP_FRAMES, bucket_frames=40_000, seed=1)
-    return Loader(rows, clips, plan, [vocabulary.tags["en"]] * 36, vocabulary, None, Augment(), 1, None)
+    return Loader(rows, clips, plan, [vocabulary.prompt("en")] * 36, vocabulary, None, Augment(), 1, None)
 
 
 def feeding(loader: Loader, steps: int, workers: int) -> None:

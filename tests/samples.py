@@ -101,6 +101,6 @@ def loader_of(manifest, clips, pass_frames=10_000, targets=1):
     task, frames = data.rows["task"].to_numpy(), data.rows["length"].to_numpy()
     heard = data.rows["utterance"].to_numpy()
     plan = Plan(task, frames, heard, temperature=2, batch_frames=900, bucket_frames=300, seed=1, targets=targets)
-    tags = [vocabulary.tags[task.target] for task in data.tasks]
+    prompts = [vocabulary.prompt(task.target) for task in data.tasks]
     policy = Augment(stretch=0.1, warp=2)
-    return Loader(data.rows, clips, plan, tags, vocabulary, None, policy, 1, pass_frames)
+    return Loader(data.rows, clips, plan, prompts, vocabulary, None, policy, 1, pass_frames)

@@ -30,8 +30,8 @@ def loader_of(corpus: Path, cache: Path, config: Config) -> Loader:
     sizes: dict[str, Any] = {"batch_frames": settings.batch_frames, "bucket_frames": settings.bucket_frames}
     task, frames = (data.rows[name].to_numpy() for name in ("task", "length"))
     plan = Plan(task, frames, temperature=config.temperature, seed=config.seed, **sizes)
-    tags = [vocabulary.tags[task.target] for task in data.tasks]
-    return Loader(data.rows, clips, plan, tags, vocabulary, None, config.augment, config.seed, config.pass_frames)
+    prompts = [vocabulary.prompt(task.target) for task in data.tasks]
+    return Loader(data.rows, clips, plan, prompts, vocabulary, None, config.augment, config.seed, config.pass_frames)
 
 
 def padded(clips: Sequence[NDArray[Any]], most: int, tokens: Sequence[NDArray[Any]] = ()) -> list[dict[str, Any]]:

@@ -39,7 +39,12 @@ def start(system: str, work: Path, flags: Sequence[object]) -> subprocess.Popen[
         *map(str, flags),
     ]
     with (work / "job.log").open("w") as log:
-        return subprocess.Popen(command, cwd=work, stdout=log, stderr=log)
+        return subprocess.Popen(command, cwd=work, stdout=log, stderr=log, preexec_fn=_heed_interrupts)
+
+
+def _heed_interrupts() -> None:
+    """A shell's background commands hand on that they ignore them."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def failure(work: Path) -> SystemExit:

@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 
 from tolmach import mp3
 from tolmach.errors import InputError
+from tolmach.modelcard import ModelCard
 
 RATE = 16_000
 MAX_SECONDS = 120
 _MAX_BYTES = 2**28
 RATES = range(2_000, 768_001)
 MISSING, TRUNCATED = "audio file is missing", "audio is truncated"
+_FRAME_SAMPLES = RATE // 100
 _MP3_FRAME = 1152  # samples
 
 Wave = NDArray[np.float32]
@@ -130,12 +132,26 @@ def checked(samples: NDArray[np.floating], rate: int, name: object) -> Wave:
     return np.ascontiguousarray(mono, np.float32)
 
 
+def samples(wave: Wave, rate: int) -> NDArray[np.float32]:
+    """For the models that hear samples, (frames, samples): a frame has 10 ms, as one of filter banks does."""
+    wave = _resampled(wave, rate, RATE)
+    return np.pad(wave, (0, -len(wave) % _FRAME_SAMPLES)).reshape(-1, _FRAME_SAMPLES)
+
+
+def inputs_for(card: ModelCard, wave: Wave, rate: int) -> NDArray[np.float32]:
+    return samples(wave, rate) if card.reads_samples else features(wave, rate, card.sample_rate)
+
+
+def _resampled(wave: Wave, rate: int, wanted: int) -> Wave:
+    if rate == wanted:
+        return wave
+    import soxr
+
+    return soxr.resample(wave, rate, wanted) if len(wave) * wanted >= rate else wave[:1]
+
+
 def features(wave: Wave, rate: int, model_rate: int | None = RATE) -> NDArray[np.float32]:
     """Normalised filter banks (frames, mels), at the model's sample rate or, if it has none, at the clip's own."""
     from tolmach.core.fbank import fbank, normalise
 
-    if model_rate and model_rate != rate:
-        import soxr
-
-        wave, rate = soxr.resample(wave, rate, model_rate), model_rate
-    return normalise(fbank(wave, rate)).numpy()
+    return normalise(fbank(_resampled(wave, rate, model_rate or rate), model_rate or rate)).numpy()

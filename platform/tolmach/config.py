@@ -1,5 +1,6 @@
 """Every setting of a job, with its default and its help text. The defaults are the paper's preset `s`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, Literal, TypeVar
 
@@ -7,6 +8,7 @@ MELS = 80  # filter banks in a frame
 
 Preset = Literal["tiny", "s", "m", "l"]
 Precision = Literal["auto", "bf16", "fp32"]
+Recipe = Literal["paper", "strong"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Architecture:
     """Channels of those convolutions, before their gates halve them."""
     local_kernel: int = 0
     """Frames that a depthwise convolution in each encoder layer spans: an odd number, or 0 for none."""
-    activation: Literal["relu", "silu"] = "relu"
+    activation: Literal["relu", "silu", "gelu"] = "relu"
     """In the feed-forward layers. ReLU's kink lets rounding errors grow over training; SiLU is smooth."""
 
     @property
@@ -214,6 +216,14 @@ class Config(Run):
 
     preset: Preset = "s"
     """Sets the defaults of the dotted flags: s, m and l are the paper's; tiny learns in minutes on a laptop."""
+    recipe: Recipe | None = None
+    """Changes the preset's defaults to the paper's method or a stronger one. Default: strong for tiny, else paper."""
+    pretrained: str | None = None
+    """Fine-tune this: a Tolmach model, a Whisper such as openai/whisper-small, or a wav2vec 2.0 encoder."""
+    lora: int = 0
+    """Leave Whisper's weights as they are, and learn changes of this rank to its layers' matrices."""
+    encoder_rate: float = 3e-5
+    """The learning rate of a wav2vec 2.0 encoder; 0 freezes it."""
     steps: int | None = None
     """Steps of each training stage, in place of --asr.steps, --st.steps and the like."""
     languages: tuple[str, ...] = ()
@@ -290,6 +300,12 @@ def flatten(settings: Any) -> dict[str, Any]:
     for name, value in vars(settings).items():
         flat.update({f"{name}.{key}": v for key, v in flatten(value).items()} if is_dataclass(value) else {name: value})
     return flat
+
+
+def deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a job's flattened settings that its result depends on. A recipe only sets others."""
+    idle = PRACTICAL | {"recipe"} | (set() if settings.get("pretrained") else {"pretrained", "lora", "encoder_rate"})
+    return {name: value for name, value in settings.items() if name not in idle}
 
 
 def as_text(value: object) -> str:

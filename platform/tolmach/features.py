@@ -1,5 +1,6 @@
 """The feature store. A shard is a folder: its clips' normalised filter banks end to end in float16, and an index."""
 
+import copy
 import functools
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from tolmach import artifacts, audio, cache, copies, recordings, storage
 from tolmach.config import MELS
 from tolmach.errors import InputError
+from tolmach.modelcard import ModelCard
 from tolmach.patience import at_once, patiently
 from tolmach.storage import Location, Place
 
@@ -97,6 +99,7 @@ class Clips:
 
     def __init__(self, written: Sequence[Shard], utterances: pa.Table) -> None:
         self._like = replace(written[0], clips=[]) if written else None  # all have the same rate and storage
+        self._samples = False
         self._folders = [shard.folder for shard in written]
         indexes = at_once(_index, self._folders)
         self._sizes = [pc.sum(index["frames"]).as_py() * _FRAME_BYTES for index in indexes]
@@ -126,8 +129,16 @@ class Clips:
     def stored_bytes(self) -> int:
         return sum(self._sizes) * self.stored
 
-    def read(self, utterances: NDArray[np.int64]) -> list[Features]:
+    def heard_by(self, card: ModelCard) -> "Clips":
+        """The same clips as a model reads them. One that reads samples needs clips that are not `stored`."""
+        heard = copy.copy(self)
+        heard._samples = card.reads_samples
+        return heard
+
+    def read(self, utterances: NDArray[np.int64]) -> list[NDArray[Any]]:
         places, reader = self.table.take(utterances).to_pylist(), recordings.Reader()
+        if self._samples:
+            return [audio.samples(*audio.decode(reader.read(p["file"], p["part"]), p["file"])) for p in places]
         if self._like and not self._like.stored:
             return [recordings.features(reader.read(p["file"], p["part"]), p["file"], self._like.rate) for p in places]
         return self._stored(places)
@@ -135,7 +146,7 @@ class Clips:
     def _stored(self, places: Sequence[dict[str, Any]]) -> list[Features]:
         """From this node's copies of the shards. Only where it has no room for one does a clip cost a request."""
         held = {shard: self._copy(shard, fetch=False) for shard in {place["shard"] for place in places}}
-        missing = [shard for shard, copy in held.items() if not copy]
+        missing = [shard for shard, path in held.items() if not path]
         held |= zip(missing, at_once(self._copy, missing), strict=True)
         read = functools.partial(self._clip, held)
         return list(map(read, places)) if all(held.values()) else at_once(read, places)
@@ -146,8 +157,8 @@ class Clips:
     def _clip(self, held: Mapping[int, Path | None], place: dict[str, Any]) -> Features:
         start, size = place["start"] * _FRAME_BYTES, place["frames"] * _FRAME_BYTES
         folder = self._folders[place["shard"]]
-        if copy := held[place["shard"]]:
-            values = np.fromfile(copy, np.float16, size // 2, offset=start)
+        if path := held[place["shard"]]:
+            values = np.fromfile(path, np.float16, size // 2, offset=start)
         else:
             with (folder / _VALUES).open() as file:
                 values = np.frombuffer(patiently(lambda: file.read_at(size, start)), np.float16)

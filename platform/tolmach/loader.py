@@ -14,7 +14,7 @@ from tolmach.core.batch import Batch
 from tolmach.core.sampler import Plan, Rows, deal, passes, stack
 from tolmach.core.tokens import EOS, PAD
 from tolmach.features import Clips
-from tolmach.vocab import Vocabulary
+from tolmach.vocab import Tokens, Vocabulary
 
 _USUAL_PASS_FRAMES = 50_000
 
@@ -26,8 +26,8 @@ class Loader:
     rows: pa.Table  # a Selection's
     clips: Clips | None  # none for a text model
     plan: Plan
-    tags: list[int]  # for each task
-    vocabulary: Vocabulary
+    prompts: list[list[int]]  # for each task
+    vocabulary: Tokens
     ctc_vocabulary: Vocabulary | None
     policy: Augment
     seed: int
@@ -65,7 +65,7 @@ class Loader:
             heard = self.rows.take(rows[firsts]).to_pydict()
         features = self._inputs(keys, heard, step)
         tokens = [
-            np.array([EOS, self.tags[task], *self.vocabulary.encode(text), EOS])
+            np.array([*self.prompts[task], *self.vocabulary.encode(text), EOS])
             for task, text in zip(chosen["task"], chosen["text"], strict=True)
         ]
         spelt = [self.ctc_vocabulary.encode(text) if self.ctc_vocabulary else [] for text in heard["source"]]

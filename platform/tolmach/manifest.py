@@ -2,8 +2,8 @@
 
 import functools
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -45,10 +45,16 @@ class Manifest:
     synthetic: bool = False
     speech: bool = True  # false for text alone, whose utterances have no clips
     sample_rate: int | None = RATE  # for its features. None, each clip's own, goes with ready-made ones from fairseq
+    labelled: Mapping[str, int] = field(default_factory=dict)  # how many training rows each model has written
 
     @property
     def name(self) -> str:
         return " ".join(map(str, self.roots))
+
+    def model_labels(self) -> list[str]:
+        return [
+            f"labels   {count:,} training rows are model-labelled, by {name}" for name, count in self.labelled.items()
+        ]
 
     def tasks(self, kind: str, split: str = "train") -> list[Task]:
         """The tasks of a kind that have rows in a split."""

@@ -2,7 +2,18 @@
 
 from dataclasses import replace
 
-from tolmach.config import PRACTICAL, Architecture, Augment, Config, Subwords, TextTraining, Training, as_text, flatten
+from tolmach.config import (
+    PRACTICAL,
+    AnyConfig,
+    Architecture,
+    Augment,
+    Config,
+    Subwords,
+    TextTraining,
+    Training,
+    as_text,
+    flatten,
+)
 
 _TINY = Training(
     batch_frames=3000,
@@ -72,9 +83,28 @@ LANGUAGE_MODELS = {
 }
 
 
+def following(config: AnyConfig) -> AnyConfig:
+    """A preset's settings under its `recipe`. The sizes of the model and of its steps stay."""
+    if config.recipe in (None, "strong" if config.preset == "tiny" else "paper"):
+        return config
+    if (
+        config.recipe == "paper"
+    ):  # its masks, dropout and warm-up are for a thousand hours, and would teach nothing here
+        method = {"optimiser": "adam", "beta2": 0.98, "weight_decay": 0.0, "clip_norm": 10.0, "ctc_weight": 0.0}
+        method |= {"learning_rate": 1e-3, "warmup": 300, "decay": "inverse-sqrt"}
+        model, vocab = replace(config.model, local_kernel=0, activation="relu"), Subwords()
+        augment = Augment(frequency_width=10, time_masks=4, time_width=10)
+    else:
+        method = {"ctc_weight": 0.3}
+        model, vocab = replace(config.model, local_kernel=15, activation="silu"), Subwords("bpe", 10_000)
+        augment = replace(config.augment, stretch=0.1)
+    stages = {name: replace(getattr(config, name), **method) for name in ("asr", "st")}
+    return replace(config, model=model, vocab=vocab, augment=augment, **stages)
+
+
 def changed_flags(config: Config) -> list[str]:
     """The flags, with their values, by which the settings that decide a score differ from their preset's."""
-    usual, flags = flatten(PRESETS[config.preset]), []
+    usual, flags = flatten(replace(following(replace(PRESETS[config.preset], recipe=config.recipe)), recipe=None)), []
     for name, value in flatten(config).items():
         if (
             name not in PRACTICAL | {"corpus", "split", "exclude"}

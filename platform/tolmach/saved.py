@@ -4,24 +4,23 @@ import hashlib
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from tolmach import artifacts
+from tolmach.core.layers import Undrawn
 from tolmach.core.model import Model
 from tolmach.errors import InputError
-from tolmach.modelcard import CARD_FILE, PIECES_FILE, SPLITTER_FILE, ModelCard
-from tolmach.vocab import Vocabulary
-
-_WEIGHTS = "model.safetensors"
+from tolmach.modelcard import FILES, WEIGHTS_FILE, ModelCard
+from tolmach.pretrained import wav2vec2, whisper_folder
+from tolmach.pretrained.whisper_text import WhisperTokens
+from tolmach.vocab import Tokens, Vocabulary
 
 
 def save_model(folder: Path, card: ModelCard, vocabulary: Vocabulary, weights: Mapping[str, Tensor]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with artifacts.replacing(folder / _WEIGHTS) as scratch:
+    with artifacts.replacing(folder / WEIGHTS_FILE) as scratch:
         safetensors.torch.save_file({name: tensor.contiguous() for name, tensor in weights.items()}, scratch)
         scratch.chmod(folder.stat().st_mode & 0o666)  # safetensors lets only the owner read
     vocabulary.save(folder)
@@ -30,24 +29,26 @@ def save_model(folder: Path, card: ModelCard, vocabulary: Vocabulary, weights: M
 
 def load_weights(folder: Path) -> dict[str, Tensor]:
     try:
-        return safetensors.torch.load_file(folder / _WEIGHTS)
+        return safetensors.torch.load_file(folder / WEIGHTS_FILE)
     except safetensors.SafetensorError as error:
-        raise InputError(f"{folder / _WEIGHTS} is damaged: {error}") from None
+        raise InputError(f"{folder / WEIGHTS_FILE} is damaged: {error}") from None
 
 
-class _Undrawn(TorchFunctionMode):
-    """Leaves out the drawing of initial weights, which would take time and use up the caller's seed."""
+def load_vocabulary(folder: Path, card: ModelCard) -> Tokens:
+    return WhisperTokens(folder, card) if card.whisper else Vocabulary.load(folder)
 
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function.__name__ in ("uniform_", "normal_", "kaiming_uniform_"):
-            return args[0] if args else kwargs["tensor"]
-        return function(*args, **kwargs or {})
+
+def new_model(card: ModelCard, tokens: int) -> Model:
+    if card.wav2vec2:
+        return wav2vec2.Fronted(card.architecture, tokens, card.ctc_tokens, card.wav2vec2)
+    return Model(card.architecture, tokens, card.ctc_tokens)
 
 
 def load_model(folder: Path) -> Model:
-    card = ModelCard.load(folder)
-    with _Undrawn():
-        model = Model(card.architecture, len(Vocabulary.load(folder)), card.ctc_tokens)
+    if (card := ModelCard.load(folder)).whisper:
+        return whisper_folder.load(folder, card.architecture)
+    with Undrawn():
+        model = new_model(card, len(Vocabulary.load(folder)))
     model.load_state_dict(load_weights(folder), assign=True)
     return model
 
@@ -77,4 +78,4 @@ def fingerprint(folder: Path) -> str:
 
 
 def _files(folder: Path) -> list[Path]:
-    return [folder / name for name in (_WEIGHTS, PIECES_FILE, SPLITTER_FILE, CARD_FILE)]
+    return [path for pattern in FILES for path in sorted(folder.glob(pattern))]

@@ -1,5 +1,6 @@
 """Text to token ids and back, without changing a character."""
 
+import abc
 import io
 import json
 import unicodedata
@@ -21,7 +22,30 @@ _TAG = "<lang:{}>"
 _SPACE = "▁"
 
 
-class Vocabulary:
+class Tokens(abc.ABC):
+    """Any model's vocabulary. Its padding is PAD, and its texts end in EOS."""
+
+    tags: dict[str, int]  # for each language
+
+    @abc.abstractmethod
+    def __len__(self) -> int: ...
+
+    @abc.abstractmethod
+    def encode(self, text: str) -> list[int]: ...
+
+    @abc.abstractmethod
+    def decode(self, tokens: Iterable[int]) -> str: ...
+
+    def prompt(self, target: str, source: str | None = None) -> list[int]:
+        """The tokens that come before a text in the language `target`."""
+        return [EOS, self.tags[target]] if self.tags else [EOS]
+
+    def source(self, text: str) -> NDArray[np.int64]:
+        """What a text model's encoder reads."""
+        return np.array([*self.encode(text), EOS])
+
+
+class Vocabulary(Tokens):
     """`pieces` lists the tokens by id; `splitter` is the SentencePiece model that cuts text into them."""
 
     def __init__(self, pieces: Sequence[str], splitter: bytes) -> None:
@@ -36,11 +60,16 @@ class Vocabulary:
         return len(self.pieces)
 
     def encode(self, text: str) -> list[int]:
-        return [self._ids.get(piece, UNK) for piece in self._splitter.encode(text, out_type=str)]
+        pieces = self._splitter.encode(text, out_type=str)
+        if len(self) > len(self._splitter):  # the splitter gives a run of characters that it lacks as one piece
+            pieces = [part for piece in pieces for part in ([piece] if piece in self._ids else piece)]
+        return [self._ids.get(piece, UNK) for piece in pieces]
 
-    def source(self, text: str) -> NDArray[np.int64]:
-        """What a text model's encoder reads."""
-        return np.array([*self.encode(text), EOS])
+    def extended(self, sentences: Iterable[str], languages: Iterable[str]) -> "Vocabulary":
+        """With the tags and the characters that it lacks, after those that it has."""
+        characters = {character for sentence in sentences for character in sentence} - {" "}
+        wanted = [*map(_TAG.format, sorted(languages)), *sorted(characters)]
+        return Vocabulary([*self.pieces, *(piece for piece in wanted if piece not in self._ids)], self._model)
 
     def decode(self, tokens: Iterable[int]) -> str:
         text = "".join(self.pieces[token] for token in tokens if token not in self._silent)

@@ -1,24 +1,31 @@
-"""The commands that run on Ray: `jobs/<system>.py`, which `tolmach run <system>` equals, and `tolmach evaluate`."""
+"""The commands that run on Ray: `jobs/<system>.py`, which `tolmach run <system>` equals, `evaluate` and `label`."""
 
 import itertools
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tyro.conf import Positional
 
 from tolmach.cli.flags import parse, plain_errors
-from tolmach.config import AnyConfig, Config, PaperConfig, Run
+from tolmach.config import AnyConfig, Config, PaperConfig, Run, Search
 from tolmach.errors import InputError
-from tolmach.presets import PRESETS
+from tolmach.presets import PRESETS, following
+from tolmach.recipes import finetuning
 from tolmach.tasks import parse_task
 
 
 def settings(kind: type[AnyConfig], prog: str, arguments: Sequence[str]) -> AnyConfig:
-    """The preset's settings, changed by the other flags."""
+    """The defaults that the preset, the recipe and any pretrained model give, changed by the other flags."""
     words = [word for argument in arguments for word in argument.split("=", 1)]
     named = [value for flag, value in itertools.pairwise(words) if flag == "--preset" and value in PRESETS]
-    return parse(kind, prog, arguments, kind(**vars(PRESETS[named[-1] if named else "tiny"])))
+    config = parse(kind, prog, arguments, usual := kind(**vars(PRESETS[named[-1] if named else "tiny"])))
+    if config.recipe or config.pretrained:
+        usual = following(replace(usual, recipe=config.recipe, pretrained=config.pretrained))
+        usual = finetuning.suited(usual, config.lora)
+        config = parse(kind, prog, arguments, usual)
+    finetuning.check_flags(config, usual)
+    return config
 
 
 def run(system: str, arguments: Sequence[str] | None = None) -> None:
@@ -40,9 +47,9 @@ class Evaluate(Run):
     """Score a saved model, an ensemble or a cascade on a split of a corpus."""
 
     models: Positional[tuple[str, ...]]
-    """Models' folders. An ensemble's must share their vocabulary."""
+    """Models' folders, or a name such as openai/whisper-small. An ensemble's must share their vocabulary."""
     asr: tuple[str, ...] = ()
-    """A recogniser's folder, which makes a cascade: the text model then translates what it hears."""
+    """A recogniser, which makes a cascade: the text model then translates what it hears."""
     tasks: tuple[str, ...] = ()
     """Such as st:fr-en asr:fr. Default: those of the corpus that the model was trained on."""
 
@@ -52,3 +59,30 @@ class Evaluate(Run):
         if not self.models:
             raise InputError("name at least one model's folder")
         launch_evaluation(self.models, self.asr, [parse_task(task) for task in self.tasks], self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Label:
+    """Write labelled.jsonl: a corpus in which a model has given texts to the training clips that lacked them."""
+
+    model: Positional[str]
+    """A text model, which translates the transcripts; or a speech model, such as openai/whisper-small."""
+    corpus: tuple[str, ...]
+    """One or more folders or tables."""
+    to: tuple[str, ...] = ()
+    """The languages to write. A clip's own language gives it a transcript."""
+    out: str = "runs/label"
+    """Folder for the result: local, or such as s3://."""
+    cache: str = Run.cache
+    """Folder for the stages that runs share."""
+    workers: int | None = None
+    """Processes that decode. Default: one for each GPU, or one on CPUs."""
+    max_loss: float = Run.max_loss
+    """The largest share of a table whose clips may be missing."""
+    search: Search = Run.search
+
+    def __call__(self) -> None:
+        from tolmach.recipes.labelling import launch_labelling
+
+        run = Run(**{name: value for name, value in vars(self).items() if name not in ("model", "to")})
+        launch_labelling(self.model, self.to, run)

@@ -19,6 +19,7 @@ Train, tune and evaluate multilingual speech translation.
   sweep NAME      train a system with several settings, and rank them
   translate       translate audio files and folders, as text or subtitles
   evaluate        score a saved model, ensemble or cascade on a corpus
+  label           let a model write the translations that a corpus lacks
   score           score any system's output against references
   compare         test whether runs or outputs really differ
   report          draw runs in one page
@@ -71,6 +72,7 @@ def _dispatch(command: str, arguments: list[str]) -> None:
     commands: dict[str, type[Callable[[], None]]] = {
         "translate": translate.Translate,
         "evaluate": job.Evaluate,
+        "label": job.Label,
         "score": scores.Score,
         "compare": scores.Compare,
         "report": tuning.Report,

@@ -27,7 +27,7 @@ class Translate:
     """Translate audio files, printing one line for each, in order. Long recordings are cut at their pauses."""
 
     model: Positional[str]
-    """A model's folder, such as runs/a2a/model or s3://bucket/a2a/model."""
+    """A model's folder, such as runs/a2a/model or s3://bucket/a2a/model; or a name such as openai/whisper-small."""
     audio: Positional[list[Path]]
     """WAV, FLAC, MP3 or OGG files of up to 24 hours, or folders of them."""
     to: UseAppendAction[list[str]] = field(default_factory=list)

@@ -65,6 +65,11 @@ def dataset_of(read: Callable[[Any], Iterator[pa.Table]], pieces: Sequence[Any],
     return dataset
 
 
+def keep_order(dataset: Dataset, waiting_bytes: int) -> None:
+    limits = ray.data.ExecutionResources.for_limits(object_store_memory=waiting_bytes)
+    dataset.context.execution_options = ray.data.ExecutionOptions(limits, preserve_order=True)
+
+
 def packed(value: object) -> pa.Table:
     """Batches differ in number and shape, so they travel as one opaque row."""
     return pa.table({"batch": pa.array([pickle.dumps(value)], pa.large_binary())})
@@ -128,7 +133,6 @@ class Feed:
         for start in range(0, len(runs), _TASKS_IN_DATASET):
             load = functools.partial(_load, self.loader, rank, workers)
             dataset = dataset_of(load, runs[start : start + _TASKS_IN_DATASET], **options)
-            limits = ray.data.ExecutionResources.for_limits(object_store_memory=_PREFETCH_BYTES)
-            dataset.context.execution_options = ray.data.ExecutionOptions(limits, preserve_order=True)
+            keep_order(dataset, _PREFETCH_BYTES)
             for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
                 yield from (pickle.loads(step.as_buffer()) for step in block["batch"])

@@ -12,12 +12,14 @@ import pyarrow as pa
 import ray
 import torch
 
-from tolmach import copies
+import tolmach
+from tolmach import copies, hub
 from tolmach.audio import AudioError
 from tolmach.checks import check_ranges
 from tolmach.cluster.capacity import offered
 from tolmach.cluster.connect import connect
-from tolmach.cluster.data import TOKEN_CPU, dataset_of, packed
+from tolmach.cluster.data import TOKEN_CPU, dataset_of, keep_order, packed
+from tolmach.cluster.run import has_gpu, own_cores, sharing
 from tolmach.cluster.supply import Room, Say
 from tolmach.config import Run, Search
 from tolmach.errors import InputError
@@ -47,7 +49,8 @@ def on_ray(
 ) -> Iterator[Iterator[Timed]]:
     """What `Translator.timed` yields for these files and folders, from `workers` copies of the model."""
     check_ranges(Run(workers=workers, search=search))
-    check_hears(card := ModelCard.load(copies.folder(folder := Location.of(model))))
+    check_hears(card := ModelCard.load(local := tolmach.local_model(model)))
+    folder = Location.of(local if hub.is_named(model) else model)
     languages, files = targets(card, to), [file for path in audio for file in audio_in(path)]
     if not files:
         raise InputError("name at least one audio file or folder")
@@ -61,17 +64,16 @@ def on_ray(
         cores, clips = offered("CPU"), _CLIPS_ON_GPU if cluster.gpus else _CLIPS_ON_CPU
         # As in training, tasks and models reserve next to nothing and are limited by number, so neither starves.
         heard = dataset_of(
-            functools.partial(_read, here, card.sample_rate, cutting, clips),
+            functools.partial(_read, here, card, cutting, clips),
             list(_tasks(files, clips)),
             num_cpus=TOKEN_CPU,
             compute=ray.data.TaskPoolStrategy(size=cores if cluster.gpus else cluster.workers),
         )
-        limits = ray.data.ExecutionResources.for_limits(object_store_memory=_BUFFER_BYTES * cluster.workers)
-        heard.context.execution_options = ray.data.ExecutionOptions(preserve_order=True, resource_limits=limits)
+        keep_order(heard, _BUFFER_BYTES * cluster.workers)
         heard.context.target_max_block_size = _BLOCK_BYTES
         translated = heard.map_batches(
             _Worker,
-            fn_constructor_args=(folder, languages, search, bool(cluster.gpus), cores // cluster.workers),
+            fn_constructor_args=(folder, languages, search, sharing(cluster, cluster.workers)),
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=cluster.workers, max_tasks_in_flight_per_actor=2),
@@ -104,22 +106,22 @@ def _unpacked(block: pa.Table) -> Iterator[Any]:
         yield value
 
 
-def _read(here: Path, model_rate: int | None, cutting: Cutting, clips: int, files: list[str]) -> Iterator[pa.Table]:
+def _read(here: Path, card: ModelCard, cutting: Cutting, clips: int, files: list[str]) -> Iterator[pa.Table]:
     """Paths start from the driver's folder `here`, and are reported as they were given."""
     torch.set_num_threads(1)
     parts = (
         End(file, AudioError(file, part.error.reason) if part.error else None) if isinstance(part, End) else part
         for file in files
-        for part in listen([here / file], None, model_rate, cutting)
+        for part in listen([here / file], None, card, cutting)
     )
     yield from map(packed, batched(parts, clips))
 
 
 class _Worker:
-    def __init__(self, folder: Location, languages: list[str], search: Search, on_gpu: bool, cores: int) -> None:
+    def __init__(self, folder: Location, languages: list[str], search: Search, neighbours: int) -> None:
         self._folder, self._languages, self._search = folder, languages, search
-        self._device = "cuda:0" if on_gpu and torch.cuda.is_available() else "cpu"
-        self._threads = 1 if on_gpu else max(1, min(cores, os.cpu_count() or 1))
+        self._device = "cuda:0" if has_gpu() else "cpu"
+        self._threads = own_cores(neighbours) if self._device == "cpu" else 1
 
     @functools.cached_property
     def _translator(self) -> Translator:

@@ -78,9 +78,12 @@ class Packed(NamedTuple):
     keys: Layout
     source: Tensor | None
     causal: bool
+    weights: Tensor | None = None  # (keys,), how many keys each one stands for
 
     def mix(self, layer: Attention, x: Tensor, rate: float) -> Tensor:
         spread = map(Layout.spread, (self.queries, self.keys), layer.parts(x, self.source))
         queries, keys, values = [part.transpose(1, 2) for joined in spread for part in joined.unbind(2)]
         bias = None if self.causal else hiding(self.keys.real()[:, None, None], queries.dtype)
+        if bias is not None and self.weights is not None:
+            bias = bias + self.keys.spread(self.weights.log().to(bias.dtype))[:, None, None]
         return self.queries.gather(attend(queries, keys, values, bias, rate).transpose(1, 2)).flatten(1)

@@ -1,7 +1,7 @@
 """A batch as the loader makes it, and as the model reads it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ _FILLERS = 8  # rows that share the spare positions; any further rows are empty
 class Batch(NamedTuple):
     """The rows of one forward pass. Neighbouring rows may share a clip, which is then encoded once."""
 
-    features: NDArray[np.float16 | np.int64]  # (frames, mels), the clips end to end; for text, their tokens
+    features: NDArray[Any]  # (frames, mels or samples), the clips end to end; for text, their tokens
     frames: NDArray[np.int64]  # (clips,)
     tokens: NDArray[np.int64]  # (rows, positions), padded: </s>, the language's tag, the text, </s>
     transcripts: NDArray[np.int64]  # (clips, positions), padded, for CTC
@@ -50,7 +50,7 @@ def pack(model: Model, batch: Batch, regular: bool = False) -> Pass:
     """On the host. If `regular`, rows that teach nothing are added to round the sizes up, so that few shapes occur."""
     targets = batch.tokens[:, 1:].copy()
     given = targets != PAD
-    targets[:, 0] = PAD  # the tag is given, not predicted
+    targets[:, : model.prompt_length - 1] = PAD  # the tag is given, not predicted
     frames, states, lengths = batch.frames, model.states_for(batch.frames), given.sum(1)
     speech, text = Extent.of(states), Extent.of(lengths)
     counts = np.zeros(0, np.int64) if batch.rows is None else batch.rows

@@ -24,13 +24,18 @@ def state_of(learner: Learner, dev_nll: float | None, wanted: bool = True) -> St
     optimisers = learner.updater.state()
     if not wanted:
         return None
-    state = {"step": learner.step, "model": learner.model.state_dict(), "optimisers": optimisers, "dev_nll": dev_nll}
-    copied = tree_map_only(Tensor, lambda tensor: tensor.to("cpu", copy=True), state)
+    state = {"step": learner.step, "model": learner.weights, "optimisers": optimisers, "dev_nll": dev_nll}
+    copied = tree_map_only(Tensor, lambda tensor: tensor.detach().to("cpu", copy=True), state)
     return {"format": FORMAT, "skipped": int(learner.skipped), **copied}
 
 
+def assign(learner: Learner, weights: dict[str, Tensor]) -> None:
+    for name, parameter in learner.weights.items():
+        parameter.detach().copy_(weights[name])
+
+
 def restore(learner: Learner, state: State) -> None:
-    learner.model.load_state_dict(state["model"])
+    assign(learner, state["model"])
     learner.updater.restore(state["optimisers"])
     learner.step = state["step"]
     learner.skipped.fill_(state.get("skipped", 0))

@@ -32,8 +32,7 @@ class _Piece:
 class Gradients:
     """They lie in one buffer that never moves. On GPUs a piece is exchanged while the backward pass goes on."""
 
-    def __init__(self, model: nn.Module) -> None:
-        parameters = list(model.parameters())
+    def __init__(self, parameters: list[nn.Parameter]) -> None:
         sizes = [parameter.numel() for parameter in parameters]
         self._values = parameters[0].new_zeros(sum(sizes))
         self._views = {p: part.view_as(p) for p, part in zip(parameters, self._values.split(sizes), strict=True)}

@@ -1,16 +1,35 @@
 """The parts of the Transformer. One block serves the encoder and the decoder."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from tolmach.config import Architecture
 from tolmach.core.attention import Attention, Scope
 from tolmach.core.dropout import Noise, dropout
 from tolmach.core.feed_forward import FEWEST_ROWS, FeedForward
 from tolmach.core.layout import Layout
+
+
+class Undrawn(TorchFunctionMode):
+    """Leaves out the drawing of initial weights, which would take time and use up the caller's seed."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function.__name__ in ("uniform_", "normal_", "kaiming_uniform_"):
+            return args[0] if args else kwargs["tensor"]
+        return function(*args, **kwargs or {})
+
+
+def _gelu(x: Tensor, inplace: bool) -> Tensor:
+    return F.gelu(x)
+
+
+_ACTIVATIONS: dict[str, Callable[..., Tensor]] = {"relu": F.relu, "silu": F.silu, "gelu": _gelu}
 
 
 def sinusoids(start: int, length: int, width: int, device: torch.device) -> Tensor:
@@ -69,7 +88,7 @@ class Block(nn.Module):
     def __init__(self, shape: Architecture, *, cross: bool = False) -> None:
         super().__init__()
         width, feed_forward, heads = shape.width, shape.feed_forward, shape.heads
-        self.activation = F.relu if shape.activation == "relu" else F.silu
+        self.activation = _ACTIVATIONS[shape.activation]
         self.attention = Attention(width, heads)
         self.cross = Attention(width, heads) if cross else None
         self.local = Local(width, shape.local_kernel) if shape.local_kernel and not cross else None

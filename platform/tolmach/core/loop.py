@@ -89,12 +89,14 @@ class Learner:
     ) -> None:
         """With `merges`, a GPU takes as many of a step's batches in one pass as its memory allows."""
         self.model, self.settings, self.step = model, settings, 0
+        self.weights = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+        self._freezable = [parameter for parameter in model.freezable.parameters() if parameter.requires_grad]
         self.bf16 = _gains_from_bf16(model) if precision == "auto" else precision == "bf16"
         self.updater = Updater(model, settings, torch.bfloat16 if self.bf16 else torch.float32, thrift.shard_optimiser)
         # Steps whose gradient was not finite: all of them, those just now in a row, and the longest such run.
         self.skipped, self.skipping, self.longest_skip = torch.zeros(3, device=model.device)
         self.most_frames = math.inf  # in a pass; lowered whenever memory runs out
-        self._gradients = Gradients(model)
+        self._gradients = Gradients(list(self.weights.values()))
         self._sums = torch.zeros(len(Losses._fields), device=model.device)
         self._noise = Noise(settings.dropout, settings.dropout if settings.inner_dropout else 0.0)
         self._seed = [seed, rank]
@@ -106,7 +108,8 @@ class Learner:
         self.replayer: Replayer | None = None
         if thrift.recompute:  # it saves and restores the random state, which a CUDA graph cannot
             _recompute(model)
-        elif self.bf16 and has_flash(model.device) and not model.ctc:  # CTC's loss waits for the host
+        # CTC's loss waits for the host, as do the models that read samples.
+        elif self.bf16 and has_flash(model.device) and not model.ctc and type(model) is Model:
             self.replayer = Replayer(2**model.shape.convolutions)
             if settings.steps * settings.batch_frames >= _FEWEST_FRAMES_TO_COMPILE:
                 self._criterion = compile_parts(model)
@@ -119,7 +122,8 @@ class Learner:
         settings, model = self.settings, self.model
         if self._frozen != (self.step < settings.freeze_encoder):
             self._frozen = not self._frozen
-            model.encoder.requires_grad_(not self._frozen)
+            for parameter in self._freezable:
+                parameter.requires_grad_(not self._frozen)
             if self.replayer:
                 self.replayer.forget()
         self._add_all(merged(model, batches, self._memory) if self._memory else batches)

@@ -15,11 +15,9 @@ from torch.nn import functional as F
 from tolmach.core.attention import Attention, Scope, attend, attend_by_products, hiding
 from tolmach.core.cpu import fast_products, for_few_rows, gains, onednn
 from tolmach.core.graphs import Recording
-from tolmach.core.layers import sinusoids
 from tolmach.core.model import Decoder, Encoded, has_flash
 
 _FIRST_ROOM = 160
-_STEPS_UNRECORDED = 3  # the prompt, and one step of all hypotheses, which loads the kernels
 _FEW_CLIPS = 32  # fewer take a GPU no less time
 _MANY_REQUESTS = 4  # with fewer, the fused kernel is the faster
 _STEPS_BETWEEN_SWEEPS = 4
@@ -82,9 +80,10 @@ def _predict(
 class Memory:
     """One decoder's, for a search on the rows `clips` of `speech`. A row may come once for each target language."""
 
-    def __init__(self, decoder: Decoder, speech: Encoded, clips: Tensor, longest: int) -> None:
+    def __init__(self, decoder: Decoder, speech: Encoded, clips: Tensor, longest: int, prompt: int = 2) -> None:
         self._decoder, self._position = for_few_rows(decoder, decoder.shape.width), 0
-        self._signals = sinusoids(0, longest, decoder.shape.width, clips.device)
+        self._signals = decoder.signals(longest)
+        self._unrecorded = prompt + 1  # a step of all hypotheses loads the kernels
         heard, rows = clips.unique(return_inverse=True)
         real = speech.layout.real()[heard]
         slots = (speech.layout.starts[heard, None] + torch.arange(real.shape[1], device=clips.device)) * real
@@ -113,7 +112,7 @@ class Memory:
             for number, said in enumerate(self._said):
                 self._said[number] = F.pad(said, (0, 0, 0, more))
             room += more
-        replays = tokens.is_cuda and self._position >= _STEPS_UNRECORDED
+        replays = tokens.is_cuda and self._position >= self._unrecorded
         bias = hiding(F.pad(self._ancestors[:, None], (0, (room - stop) * replays)), self._audible.dtype)
         inputs = (
             tokens,

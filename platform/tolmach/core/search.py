@@ -23,8 +23,18 @@ class Hypothesis(NamedTuple):
 
 class Request(NamedTuple):
     clip: int  # a row of the encoded speech
-    prompt: Sequence[int]  # </s> and, if the model has tags, the target language's
-    limit: int  # the most tokens before the last </s>, the tag included
+    prompt: Sequence[int]  # such as </s> and the target language's tag
+    limit: int  # the most tokens before the last </s>, counting the prompt's after its first
+
+
+class Rules(NamedTuple):
+    """Where the searches that models were published with differ. The defaults are fairseq's."""
+
+    scores_tag: bool = False  # its log-probability counts, although no model is trained to predict it
+    counts_prompt: bool = True  # in a hypothesis's length
+    ends_at_limit: bool = True  # with </s>, whatever that costs; otherwise a hypothesis is just cut off
+    never: Sequence[int] = ()
+    not_first: Sequence[int] = ()
 
 
 def _next(memories: Sequence[Memory], tokens: Tensor) -> Tensor:
@@ -35,33 +45,33 @@ def _next(memories: Sequence[Memory], tokens: Tensor) -> Tensor:
 
 @torch.inference_mode()
 def beam_search(
-    models: Sequence[tuple[Decoder, Encoded]], requests: Sequence[Request], search: Search, scores_tag: bool = False
+    models: Sequence[tuple[Decoder, Encoded]], requests: Sequence[Request], search: Search, rules: Rules | None = None
 ) -> list[Hypothesis]:
-    """Each request's best hypothesis. Several `models` are an ensemble.
-
-    With `scores_tag`, the tag's log-probability counts, although no model is trained to predict it.
-    """
+    """Each request's best hypothesis. Several `models` are an ensemble."""
+    rules = rules or Rules()
 
     def sent(array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(models[0][1].states.device, non_blocking=True)
 
     beam, (clips, prompts, limits) = search.beam, map(np.array, zip(*requests, strict=True))
-    memories = [Memory(*model, sent(clips), limits.max() + 2) for model in models]
+    memories = [Memory(*model, sent(clips), limits.max() + 2, prompts.shape[1]) for model in models]
     finished: list[list[Hypothesis]] = [[] for _ in requests]
     open_ = np.arange(len(requests))  # the requests still being searched
     wanted = np.full(len(requests), beam)  # how many more hypotheses each of those must finish
     history = np.empty((len(requests), 1, 0), np.int32)  # (requests, hypotheses, tokens)
 
     log_probs = _next(memories, sent(prompts[:, :1]))  # (requests, hypotheses, vocabulary)
-    if prompts.shape[1] > 1:
-        tags = sent(prompts[:, 1:])
-        log_probs = _next(memories, tags) + log_probs.gather(2, tags[..., None]) * scores_tag
-    else:
-        log_probs[..., EOS] = -math.inf
+    for place in range(1, prompts.shape[1]):
+        tags = sent(prompts[:, place : place + 1])
+        log_probs = _next(memories, tags) + log_probs.gather(2, tags[..., None]) * rules.scores_tag
+    never = sent(np.array([PAD, *rules.never]))
+    log_probs.index_fill_(2, sent(np.array([PAD, *rules.not_first, *[EOS] * (prompts.shape[1] == 1)])), -math.inf)
     while True:
         position = history.shape[2] + prompts.shape[1] - 1
-        log_probs[..., PAD] = -math.inf
-        if (at_limit := limits <= position).any():
+        length = 1 + (position if rules.counts_prompt else history.shape[2])
+        log_probs.index_fill_(2, never, -math.inf)
+        at_limit = limits <= position + (not rules.ends_at_limit)
+        if rules.ends_at_limit and at_limit.any():
             others = torch.arange(log_probs.shape[2], device=log_probs.device) != EOS
             log_probs.masked_fill_(sent(at_limit)[:, None, None] & others, -math.inf)
         extended = log_probs.flatten(1)
@@ -69,11 +79,12 @@ def beam_search(
         parents, tokens = np.divmod(choices, log_probs.shape[2])
 
         ends = tokens == EOS
-        for row, column in np.argwhere((ends & np.isfinite(best))[:, :beam]):
+        for row, column in np.argwhere(((ends | at_limit[:, None]) & np.isfinite(best))[:, :beam]):
             if wanted[row]:
                 wanted[row] -= 1
-                score = float(best[row, column]) / (position + 1) ** search.length_penalty
+                score = float(best[row, column]) / length**search.length_penalty
                 said = history[row, parents[row, column]].tolist()
+                said += [] if ends[row, column] else [int(tokens[row, column])]
                 finished[open_[row]].append(Hypothesis(said, score, bool(at_limit[row])))
 
         goes_on = (wanted > 0) & ~at_limit

@@ -1,5 +1,6 @@
 """The optimisers' step: skipped where the gradient is not finite and, if wanted, shared out among the workers."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -12,19 +13,27 @@ from tolmach.core.model import Model
 from tolmach.core.muon import Muon
 
 
-def _optimisers(model: Model, settings: Training, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-    parts = [model.encoder, model.decoder.blocks] if settings.optimiser == "muon" else []
-    hidden = [layer.weight for part in parts for layer in part.modules() if isinstance(layer, nn.Linear)]
-    taken = set(hidden)
-    rest = [parameter for parameter in model.parameters() if parameter not in taken]
-    adam = torch.optim.AdamW(rest, betas=(0.9, settings.beta2), weight_decay=settings.weight_decay, fused=True)
-    return [adam, Muon(hidden, settings.weight_decay, dtype)] if hidden else [adam]
+def _optimisers(model: Model, settings: Training, dtype: torch.dtype) -> list[tuple[torch.optim.Optimizer, float]]:
+    """Each with its share of the learning rate."""
+
+    def adam(parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(
+            parameters, betas=(0.9, settings.beta2), weight_decay=settings.weight_decay, fused=True
+        )
+
+    parts, (gentle, share) = [model.encoder, model.decoder.blocks] if settings.optimiser == "muon" else [], model.gentle
+    layers = (layer for part in parts for layer in part.modules() if type(layer) is nn.Linear)
+    hidden = [layer.weight for layer in layers if layer.weight.requires_grad]
+    taken = {*hidden, *gentle}
+    rest = adam(parameter for parameter in model.parameters() if parameter.requires_grad and parameter not in taken)
+    muon = [(Muon(hidden, settings.weight_decay, dtype), 1.0)] if hidden else []
+    return [(rest, 1.0), *muon, *([(adam(gentle), share)] if gentle else [])]
 
 
-def _dealt(model: Model, workers: int) -> list[list[nn.Parameter]]:
+def _dealt(parameters: list[nn.Parameter], workers: int) -> list[list[nn.Parameter]]:
     """Whole parameters for each worker, in nearly equal amounts."""
     shares: list[list[nn.Parameter]] = [[] for _ in range(workers)]
-    for parameter in sorted(model.parameters(), key=lambda parameter: -parameter.numel()):
+    for parameter in sorted(parameters, key=lambda parameter: -parameter.numel()):
         min(shares, key=lambda share: sum(each.numel() for each in share)).append(parameter)
     return shares
 
@@ -36,17 +45,18 @@ class Updater:
     """
 
     def __init__(self, model: Model, settings: Training, dtype: torch.dtype, sharded: bool) -> None:
-        self.optimisers = _optimisers(model, settings, dtype)
-        self._shares = _dealt(model, distributed.get_world_size()) if sharded and is_distributed() else []
+        self.optimisers, self._rates = zip(*_optimisers(model, settings, dtype), strict=True)
+        learnt = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self._shares = _dealt(learnt, distributed.get_world_size()) if sharded and is_distributed() else []
         self._hosts: Any = distributed.new_group(backend="gloo") if self._shares else None  # NCCL would gather on a GPU
-        own = set(self._shares[distributed.get_rank()] if self._shares else model.parameters())
+        own = set(self._shares[distributed.get_rank()] if self._shares else learnt)
         self._all = [optimiser.param_groups[0]["params"] for optimiser in self.optimisers]
         self._own = [{number: p for number, p in enumerate(parameters) if p in own} for parameters in self._all]
 
     def step(self, rate: float, faulty: Tensor) -> None:
         """`faulty` is 0, or 1 to leave the weights and the state as they are."""
-        for optimiser, every, own in zip(self.optimisers, self._all, self._own, strict=True):
-            optimiser.param_groups[0].update(lr=rate, params=list(own.values()))
+        for optimiser, factor, every, own in zip(self.optimisers, self._rates, self._all, self._own, strict=True):
+            optimiser.param_groups[0].update(lr=rate * factor, params=list(own.values()))
             optimiser.found_inf = faulty  # type: ignore[attr-defined]
             if not isinstance(optimiser, Muon) or not faulty:  # fused Adam reads `found_inf` without the host
                 optimiser.step()

@@ -58,7 +58,7 @@ def read_common_voice(path: Location, root: Location, beside: Sequence[Location]
             spoken, splits = pa.concat_tables([spoken, unlisted]), np.append(splits, [""] * len(unlisted))
             splits[pc.is_in(spoken["path"], members["path"].combine_chunks()).to_numpy()] = split
     uses = with_columns(
-        spoken, utterance=np.arange(len(spoken)), language="", text="", split=pa.array(splits, pa.string())
+        spoken, utterance=np.arange(len(spoken)), language="", text="", labeller="", split=pa.array(splits, pa.string())
     )
     return Draft(spoken.select(UTTERANCE), uses.select(USE), repeated)
 

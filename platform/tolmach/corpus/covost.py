@@ -56,7 +56,7 @@ def _read_language(
                 )
             left_out.append(listed(rows.filter(pc.is_null(rows["utterance"])), f"clip is not in {VALIDATED}"))
             rows = rows.drop_null()
-        uses.append(rows.select(USE))
+        uses.append(with_columns(rows, labeller="").select(USE))
     return Draft(spoken.select(UTTERANCE), pa.concat_tables(uses), pa.concat_tables(left_out))
 
 

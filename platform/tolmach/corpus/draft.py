@@ -16,7 +16,7 @@ from tolmach.manifest import LEFT_OUT, SPEAKER_TRAITS
 # The first three are SPLITS. Those after `train_covost` are more recordings of evaluation sentences.
 RAW_SPLITS = ("train", "dev", "test", "train_covost", "dev_covost", "test_covost", "dev_dup", "test_dup")
 UTTERANCE = ("clip", "file", "part", "language", "text", "transcribed", "speaker", *SPEAKER_TRAITS, "table", "line")
-USE = ("utterance", "language", "text", "split", "table", "line")
+USE = ("utterance", "language", "text", "split", "table", "line", "labeller")  # the model that wrote it, if one did
 _MOST_IN_CONFLICT = 0.05
 
 
@@ -63,6 +63,7 @@ def repeats(key: np.ndarray, text: pa.ChunkedArray) -> np.ndarray:
 def gather(rows: pa.Table, same: np.ndarray, ready_made: bool = False) -> Draft:
     """From a row for each use, with UTTERANCE, target, translation and split. `same` comes from `firsts`."""
     uses = with_columns(rows, utterance=np.arange(len(rows)), language=rows["target"], text=rows["translation"])
+    uses = with_columns(uses, labeller=column(rows, "labeller"))
     return _unite(Draft(rows.select(UTTERANCE), uses.select(USE), ready_made=ready_made), same)
 
 

@@ -44,10 +44,12 @@ def extend(draft: Draft, problems: pa.ChunkedArray) -> Draft:
     text = bare(spoken["text"])
     sentence = np.where(pc.equal(text, "").to_numpy(), np.arange(len(spoken)), firsts(spoken["language"], text))
     first = firsts(pa.chunked_array([sentence[owner]]), draft.uses["language"]) == np.arange(len(owner))
-    known = with_columns(draft.uses.select(["language", "text"]), sentence=sentence[owner]).filter(first)
+    known = with_columns(draft.uses.select(["language", "text", "labeller"]), sentence=sentence[owner]).filter(first)
     new = with_columns(spoken.select(["table", "line"]).take(unlisted), utterance=unlisted, sentence=sentence[unlisted])
     new = new.join(known, "sentence").sort_by([("utterance", "ascending"), ("language", "ascending")])
-    new = with_columns(new, split="", **{name: pc.fill_null(new[name], "") for name in ("language", "text")})
+    new = with_columns(
+        new, split="", **{name: pc.fill_null(new[name], "") for name in ("language", "text", "labeller")}
+    )
     draft = replace(draft, uses=pa.concat_tables([draft.uses, new.select(USE)]))
     for reason in problems.drop_null().unique().to_pylist():
         faulty = pc.fill_null(pc.equal(problems.take(draft.uses["utterance"]), reason), False)
@@ -88,7 +90,7 @@ def write_table(path: Path, draft: Draft) -> None:
             for use, spoken in zip(uses.to_pylist(), draft.utterances.take(uses["utterance"]).to_pylist(), strict=True):
                 row = _audio(spoken) | {"split": use["split"], "source_language": spoken["language"]}
                 row |= {"transcript": spoken["text"], "target_language": use["language"], "translation": use["text"]}
-                row |= {name: spoken[name] for name in ("speaker", *SPEAKER_TRAITS)}
+                row |= {name: spoken[name] for name in ("speaker", *SPEAKER_TRAITS)} | {"labelled_by": use["labeller"]}
                 file.write(json.dumps({k: v for k, v in row.items() if v != ""}, ensure_ascii=False) + "\n")
 
 

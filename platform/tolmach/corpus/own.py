@@ -31,6 +31,7 @@ COLUMNS = {
     "other_times": [f"{end}_{unit}" for end in ("start", "begin", "end") for unit in ("ms", "frame", "sample")],
     "duration": [],
     "id": [],
+    "labelled_by": ["labeled_by"],
     **{trait: [] for trait in SPEAKER_TRAITS},
 }
 
@@ -54,7 +55,7 @@ def read_own(root: Location, paths: Sequence[Location], files: Sequence[Location
 def _read(root: Location, path: Location, audio_root: Location) -> pa.Table:
     rows = read_table(path, ["audio"], list(COLUMNS)[1:], COLUMNS)
     if not {"transcript", "translation"} & set(rows.column_names):
-        raise InputError(f"{path} has neither a column `transcript` nor `translation`")
+        raise InputError(f"{path} has neither a column `transcript` nor `translation`; for labelling, add an empty one")
     if "other_times" in rows.column_names:
         raise InputError(f"{path} gives times in milliseconds, frames or samples: give `start` and `end` in seconds")
     refuse(path, rows["line"], pc.match_substring(rows["audio"], "\0"), "the path holds a NUL character")
@@ -76,7 +77,8 @@ def _read(root: Location, path: Location, audio_root: Location) -> pa.Table:
         transcribed=pc.or_(recognition, pc.is_in(source, source.filter(pc.not_equal(transcript, "")).unique())),
         split=splits if splits is not None and pc.any(pc.not_equal(splits, "")).as_py() else split_of(path),
         table=path.under(root),
-    ).select([*UTTERANCE, "target", "translation", "split"])
+        labeller=column(rows, "labelled_by"),
+    ).select([*UTTERANCE, "target", "translation", "split", "labeller"])
 
 
 def _languages(root: Location, path: Location, rows: pa.Table) -> list[pa.ChunkedArray]:

@@ -1,7 +1,7 @@
 """Which rows a model trains on. Evaluation uses none of this."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,9 +32,17 @@ class Selection:
 
 
 def select_speech(
-    manifest: Manifest, clips: pa.Table, tasks: Sequence[Task], split: str, transcripts: bool
+    manifest: Manifest,
+    clips: pa.Table,
+    tasks: Sequence[Task],
+    split: str,
+    transcripts: bool,
+    fits: Callable[[str], bool] | None = None,
 ) -> Selection:
-    """`clips` has each utterance's frames, digest and problem. Only CTC needs `transcripts`."""
+    """`clips` has each utterance's frames, digest and problem. Only CTC needs `transcripts`.
+
+    `fits` says whether the model has room for a text.
+    """
     parts, digests = [], pc.if_else(pc.equal(clips["digest"], ""), None, clips["digest"])
     held = digests.filter(pc.not_equal(manifest.utterances["split"], "train")).combine_chunks()
     is_held = pc.is_in(digests, held, skip_nulls=True)
@@ -50,6 +58,8 @@ def select_speech(
             reason: pc.equal(clip["problem"], reason) for reason in clip["problem"].drop_null().unique().to_pylist()
         }
         faults |= _text_faults(text) | {f"clip is over {MAX_FRAMES} frames": pc.greater(clip["frames"], MAX_FRAMES)}
+        if fits:
+            faults["text has too many tokens"] = pa.chunked_array([[not fits(t) for t in text.to_pylist()]], pa.bool_())
         if split == "train":
             faults["the same audio is in a dev or test set"] = is_held.take(rows["utterance"])
             sounds = original.take(rows["utterance"]).to_numpy()

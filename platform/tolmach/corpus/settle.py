@@ -1,5 +1,6 @@
 """From a draft to the manifest: give every row its split, and list those that cannot be used."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,11 +24,13 @@ def settle(draft: Draft, roots: Sequence[Location], extended: bool, synthetic: b
     uses, owner, raw = draft.uses, draft.uses["utterance"].to_numpy(), raw_splits(draft.uses)
     split, is_extended = PLAIN[raw], is_extra(raw)
     clip_split = highest(draft, split)
+    by_model = pc.not_equal(uses["labeller"], "").to_numpy()
     faults = {
         # A clip that any direction evaluates on is kept from training in all of them.
         "clip is also in a dev or test set": (split == TRAIN) & (clip_split[owner] > TRAIN),
         "clip overlaps a dev or test clip": (split == TRAIN)
         & _overlapping(draft.utterances, clip_split > TRAIN)[owner],
+        "a model's label is no reference": (split > TRAIN) & by_model,
         "extended dev or test split": is_extended & (not extended),
         "duplicate of an earlier row": _duplicates(uses, owner, split == TRAIN),
     }
@@ -37,6 +40,8 @@ def settle(draft: Draft, roots: Sequence[Location], extended: bool, synthetic: b
         left_out.append(listed_uses(uses.filter(faulty & kept), draft.utterances, reason))
         kept &= ~faulty
 
+    labelled = dict(Counter(uses["labeller"].filter(by_model & kept).to_pylist()))
+    uses = uses.drop_columns("labeller")
     precedence, original = (highest(draft, np.where(mask, split, NONE)) for mask in (kept, kept & ~is_extended))
     used, is_plain = precedence != NONE, highest(draft, np.where(raw < len(SPLITS), split, NONE)) != NONE
     kept &= pc.not_equal(uses["language"], "").to_numpy()
@@ -46,7 +51,7 @@ def settle(draft: Draft, roots: Sequence[Location], extended: bool, synthetic: b
     columns = [dict(zip(table.column_names, table.columns, strict=True)) for table in (draft.utterances, uses)]
     del draft, uses
     spoken, translations = _compacted(columns[0], used, labels), _compacted(columns[1], kept, links)
-    return Manifest(roots, spoken, translations, pa.concat_tables(left_out), synthetic, True, rate)
+    return Manifest(roots, spoken, translations, pa.concat_tables(left_out), synthetic, True, rate, labelled)
 
 
 def _compacted(columns: dict[str, pa.ChunkedArray], kept: np.ndarray, new: dict[str, object]) -> pa.Table:

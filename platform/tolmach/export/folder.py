@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from tolmach.config import Architecture, Search
+from tolmach.config import Search
 from tolmach.errors import InputError
 from tolmach.export.readme import readme
 from tolmach.modelcard import SPLITTER_FILE, ModelCard
@@ -15,7 +15,7 @@ def export(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> ModelC
     """Write a model's folder as a Speech2Text folder with a model card. `out` must be new or empty."""
     model, out = Path(model), Path(out)
     card = ModelCard.load(model)
-    if reason := _obstacle(card.architecture):
+    if reason := _obstacle(card):
         raise InputError(f"Speech2Text cannot express {model}: {reason}")
     check_empty(out)
     if not importlib.util.find_spec("transformers"):
@@ -34,8 +34,10 @@ def check_empty(out: Path) -> None:
         raise InputError(f"{out} is not empty: give --out a new or empty folder")
 
 
-def _obstacle(shape: Architecture) -> str | None:
-    if shape.reads_text:
+def _obstacle(card: ModelCard) -> str | None:
+    if card.reads_samples:
+        return "it is a Whisper, which Transformers opens as it is" if card.whisper else "it has a wav2vec 2.0 encoder"
+    if (shape := card.architecture).reads_text:
         return "it is a text model"
     if shape.local_kernel:
         return "its encoder layers have convolutions; train with preset s, m or l, or with --model.local-kernel 0"

@@ -15,6 +15,7 @@ from tolmach.longform import blocks
 from tolmach.longform.cutting import Cutting
 from tolmach.longform.pauses import cut
 from tolmach.longform.timed import Segment, Timed
+from tolmach.modelcard import ModelCard
 
 Audio = str | os.PathLike[str] | NDArray[Any] | torch.Tensor
 
@@ -32,12 +33,12 @@ class End(NamedTuple):
     error: audio.AudioError | None
 
 
-def listen(clips: Iterable[Audio], rate: int | None, model_rate: int | None, cutting: Cutting) -> Iterator[Piece | End]:
+def listen(clips: Iterable[Audio], rate: int | None, card: ModelCard, cutting: Cutting) -> Iterator[Piece | End]:
     """`rate` is that of the clips that are arrays."""
     for clip in clips:
         file = os.fspath(clip) if isinstance(clip, str | os.PathLike) else None
         try:
-            yield from _pieces(_of_array(clip, rate) if file is None else blocks.of_file(file), model_rate, cutting)
+            yield from _pieces(_of_array(clip, rate) if file is None else blocks.of_file(file), card, cutting)
         except audio.AudioError as error:
             yield End(file, error.with_traceback(None))
         else:
@@ -52,10 +53,10 @@ def _of_array(clip: Any, rate: int | None) -> Iterator[blocks.Block]:
     return blocks.of_array(np.asarray(clip), round(rate))
 
 
-def _pieces(source: Iterator[blocks.Block], model_rate: int | None, cutting: Cutting) -> Iterator[Piece]:
+def _pieces(source: Iterator[blocks.Block], card: ModelCard, cutting: Cutting) -> Iterator[Piece]:
     first, rate = next(source)
     for start, end, wave in cut(itertools.chain([first], (block.wave for block in source)), rate, cutting):
-        yield Piece(start * 1000 // rate / 1000, end * 1000 // rate / 1000, audio.features(wave, rate, model_rate))
+        yield Piece(start * 1000 // rate / 1000, end * 1000 // rate / 1000, audio.inputs_for(card, wave, rate))
 
 
 def batched(parts: Iterable[Piece | End], clips: int) -> Iterator[list[Piece | End]]:

@@ -79,7 +79,7 @@ def _train(
         rows = pa.table({"task": 0 * lengths, "text": lines, "source": pa.repeat("", len(lines)), "length": lengths})
         sizes = {"batch_frames": settings.batch_frames, "bucket_frames": settings.bucket_frames}
         plan = Plan(0 * lengths, lengths, temperature=1, seed=1, **sizes)
-        return Loader(rows, None, plan, [vocabulary.tags[language]], vocabulary, None, UNCHANGED, 1, None)
+        return Loader(rows, None, plan, [vocabulary.prompt(language)], vocabulary, None, UNCHANGED, 1, None)
 
     start, card = Checkpoints(folder, settings).resume(logging.warning), ModelCard(settings.model, [language], None)
     seat = Seat(device=_DEVICE, report=lambda news: advance(news[0], f"loss {news[1].get('nll', math.nan):.2f}"))

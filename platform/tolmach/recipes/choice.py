@@ -50,12 +50,15 @@ def scorable(
     """The `wanted` tasks; by default, those of the corpus that the model was trained on."""
     kinds = ["st"] if heard else ["mt"] if card.architecture.reads_text else ["st", "asr"]
     present = [task for kind in kinds for task in manifest.tasks(kind, config.scored_split)]
-    possible = [t for t in present if t.target in card.languages and (not heard or t.source in heard.languages)]
-    if heard and heard.tasks and not (possible := [t for t in possible if f"asr:{t.source}" in heard.tasks]):
+    possible = [t for t in present if card.writes(t.target) and (not heard or heard.writes(t.source))]
+    if (
+        heard
+        and heard.tasks
+        and not heard.whisper
+        and not (possible := [t for t in possible if f"asr:{t.source}" in heard.tasks])
+    ):
         raise InputError(f"--asr recognises none of the sources: it was trained on {' '.join(heard.tasks)}")
-    trained = {task.partition(":")[2] for task in card.tasks}
-    usual = [task for task in possible if (task.languages in trained if trained else task.kind == "st")]
-    tasks = list(dict.fromkeys(wanted)) or usual
+    tasks = list(dict.fromkeys(wanted)) or list(filter(card.has_learnt, possible))
     impossible = [task for task in tasks if task not in possible]
     if impossible or not tasks:
         fault = f"cannot score {names(impossible)}" if tasks else "the corpus has no task that the model was trained on"

@@ -9,6 +9,7 @@ from tolmach.errors import InputError
 from tolmach.manifest import Manifest
 from tolmach.presets import PRESETS, changed_flags
 from tolmach.recipes.choice import chosen, english, spoken_languages, words
+from tolmach.recipes.finetuning import reads_text
 from tolmach.recipes.systems import SYSTEMS, System, cascade
 from tolmach.tasks import Task, names, recognition
 
@@ -49,11 +50,16 @@ def entry(name: str, manifest: Manifest, config: Config) -> Entry:
         raise InputError(f"--with-asr is for speech translation models, and {name} trains none")
     if system.kind == "mt" and config.temperature != PRESETS[config.preset].temperature:
         raise InputError("--temperature is for speech models: a text model's is --multi-mt.temperature")
+    if config.pretrained and name != "cascade" and reads_text(config) != (system.kind == "mt"):
+        trained, read = ("text", "speech") if system.kind == "mt" else ("speech", "text")
+        raise InputError(f"{name} trains {trained} models, and {config.pretrained} reads {read}")
     return _entry(name, system, manifest, config)
 
 
 def paper_entries(manifest: Manifest, config: PaperConfig) -> tuple[list[Entry], list[str]]:
     """The rows asked for; or by default all that the corpus allows, and why the others are missing."""
+    if config.pretrained:
+        raise InputError("the paper's systems start from nothing: give --pretrained to a job of one system")
     entries, skipped = [], []
     for name in _paper_names(config.systems):
         system, size = PAPER[name]
@@ -94,7 +100,7 @@ def _sized(config: Config, size: str) -> Config:
 def _entry(name: str, system: System, manifest: Manifest, config: Config) -> Entry:
     if system.kind != "mt" and not manifest.speech:
         raise NotCovered(f"{name} needs speech, and corpus {manifest.name} is text alone")
-    if system.needs_english and not english(manifest):
+    if system.needs_english and not english(manifest) and not config.pretrained:
         raise NotCovered(f"{name} starts from English ASR, and the corpus has no English speech; e-st does without")
     reversible = {task.reverse.languages for task in manifest.tasks("mt")}
 

@@ -79,7 +79,10 @@ class Inspection:
             return functools.partial(fluency, trained_reader(text, language, settings, cache, advance))
 
     def _manifest(self) -> Manifest:
-        return read_corpus(self.corpus, True, self.max_loss)
+        manifest = read_corpus(self.corpus, True, self.max_loss)
+        for line in manifest.model_labels():
+            self.console.print(line)
+        return manifest
 
     def _surveyed(self, manifest: Manifest) -> tuple[pa.Table, list[Selection]]:
         clips = self._survey(manifest.utterances)

@@ -7,10 +7,12 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tolmach import copies
+import tolmach
+from tolmach import hub
 from tolmach.checks import check_ranges, resolve
 from tolmach.config import Config, PaperConfig, Run, flatten
 from tolmach.corpus.demo.compose import demo_corpus
@@ -23,6 +25,7 @@ from tolmach.manifest import Manifest
 from tolmach.mirror import mirrored
 from tolmach.modelcard import ModelCard
 from tolmach.places import places
+from tolmach.recipes import finetuning
 from tolmach.recipes.choice import scorable
 from tolmach.recipes.entries import Entry, entry, languages_heard, paper_entries
 from tolmach.storage import Location
@@ -36,14 +39,14 @@ if TYPE_CHECKING:
 
 def launch(system: str, config: Config) -> None:
     config = resolve(config)
-    manifest = read(system, config)
+    manifest = read_for_training(system, config)
     chosen = entry(system, manifest, config)
     _launch(system, config, manifest, [chosen], f"{chosen.system.summary}: {names(chosen.trained)}")
 
 
 def launch_paper(config: PaperConfig) -> None:
     config = resolve(config)
-    manifest = read("paper", config)
+    manifest = read_for_training("paper", config)
     entries, skipped = paper_entries(manifest, config)
     plan = " ".join(each.name for each in entries) + "".join(f"\nskipped  {reason}" for reason in skipped)
     _launch("paper", config, manifest, entries, plan)
@@ -74,8 +77,8 @@ def _launch(name: str, config: Config, manifest: Manifest, entries: Sequence[Ent
 
 def launch_evaluation(models: Sequence[str], recognisers: Sequence[str], wanted: Sequence[Task], config: Run) -> None:
     check_ranges(config)
-    card = ModelCard.of_ensemble([*map(copies.folder, models)])
-    heard = ModelCard.of_ensemble([*map(copies.folder, recognisers)]) if recognisers else None
+    card = ModelCard.of_ensemble([*map(tolmach.local_model, models)])
+    heard = ModelCard.of_ensemble([*map(tolmach.local_model, recognisers)]) if recognisers else None
     if heard and (heard.architecture.reads_text or not card.architecture.reads_text):
         raise InputError("a cascade is a text model, with a speech model as --asr")
     out = places("evaluate", config).results
@@ -86,16 +89,18 @@ def launch_evaluation(models: Sequence[str], recognisers: Sequence[str], wanted:
     if tasks[0].kind != "mt":
         check_some_audio(manifest)
     plan = " into ".join(" + ".join(some) for some in (recognisers, models) if some)
-    given = [[*map(Location.of, some)] for some in (models, recognisers)]
-    local = [model.path for some in given for model in some if model.is_local]
-    with running("evaluate", config, manifest, f"{plan} on {names(tasks)}", models=local) as (job, tracker):
+    config, given = heard_by(heard or card, manifest, config), (models, recognisers)
+    with running("evaluate", config, manifest, f"{plan} on {names(tasks)}", models=[*models, *recognisers]) as (
+        job,
+        tracker,
+    ):
         from tolmach.recipes.saved import prepared_for, within_reach
         from tolmach.stages.decode import Decoding
         from tolmach.stages.evaluate import evaluate
         from tolmach.stages.publish import publish, withdraw
         from tolmach.stages.record import corpus_tags
 
-        what = Decoding(tasks, *([within_reach(job, model) for model in some] for some in given))
+        what = Decoding(tasks, *([within_reach(job.places.cache, model) for model in some] for some in given))
         tracker.tag(corpus_tags(corpus := prepared_for(job, manifest, what)))
         (evaluation,) = evaluate(job, corpus, {plan: [what]})
         withdraw(job.places.out)
@@ -108,6 +113,32 @@ def read(name: str, config: Run) -> Manifest:
     return exclude(manifest, config.exclude)
 
 
+def read_for_training(name: str, config: Config) -> Manifest:
+    """A model that is fine-tuned goes on hearing at its own sample rate."""
+    manifest = read(name, config)
+    if not config.pretrained or finetuning.reads_text(config):
+        return manifest
+    if finetuning.reads_samples(config):
+        _check_has_samples(manifest)
+    elif (card := finetuning.card_of(config.pretrained)) and manifest.sample_rate:
+        return replace(manifest, sample_rate=card.sample_rate)
+    return manifest
+
+
+def heard_by(card: ModelCard, manifest: Manifest, config: Settings) -> Settings:
+    """A model that hears samples has no use for stored filter banks."""
+    if not card.reads_samples:
+        return config
+    hub.check_installed("this model")
+    _check_has_samples(manifest)
+    return replace(config, features="audio")
+
+
+def _check_has_samples(manifest: Manifest) -> None:
+    if not manifest.sample_rate:
+        raise InputError(f"corpus {manifest.name} has ready-made filter banks, and this model needs the audio")
+
+
 @contextlib.contextmanager
 def running(
     name: str,
@@ -115,7 +146,7 @@ def running(
     manifest: Manifest,
     plan: str,
     sweep: Mapping[str, object] | None = None,
-    models: Sequence[Path] = (),
+    models: Sequence[str] = (),
 ) -> Iterator[tuple[Job[Settings], Tracker]]:
     """Open the MLflow run and the cluster. A `sweep` gives the settings that all its trials share."""
     began, where = time.monotonic(), places(name, config)
@@ -131,6 +162,8 @@ def running(
         corpus = "the built-in SYNTHETIC demo" if manifest.synthetic else manifest.name
         console.print(f"{name:8} {plan}")
         console.print(f"corpus   {corpus}, {len(manifest.utterances):,} {'clips' if manifest.speech else 'sentences'}")
+        for line in manifest.model_labels():
+            console.print(line)
         console.print(f"out      {where.results} (Ray's own messages go to ray.log there)")
         from tolmach.cluster.connect import connect
         from tolmach.stages.job import Job
@@ -140,7 +173,9 @@ def running(
         title, tags = name + " (synthetic demo)" * manifest.synthetic, job_tags(name, manifest)
         shared = [root.path for root in manifest.roots if root.is_local]
         if where.cache.is_local:
-            shared += [*models, _marked(where.cache.path)]
+            named = [*models, *filter(None, [getattr(config, "pretrained", None)])]
+            shared += [Location.of(model).path for model in named if "://" not in model and not hub.is_named(model)]
+            shared.append(_marked(where.cache.path))
         with (
             track(where.tracking, where.out, title, sweep or flatten(config), tags, lasting=bool(sweep)) as tracker,
             connect(config.workers, shared, config.min_workers, config.wait_minutes) as cluster,

@@ -1,8 +1,8 @@
-"""What scoring a saved model needs: its clips, and the model where the workers reach it."""
+"""What using a saved model needs: its clips, and the model where the workers reach it."""
 
 import functools
 
-from tolmach import cache, copies
+from tolmach import cache, copies, hub
 from tolmach.config import Run
 from tolmach.manifest import Manifest
 from tolmach.modelcard import ModelCard
@@ -13,11 +13,14 @@ from tolmach.stages.prepare import Corpus, account, prepare, shards_of
 from tolmach.storage import Location
 
 
-def within_reach(job: Job[Run], model: Location) -> Location:
-    """Where the workers find a model. If the cache is in an object store, they may share no disk with the driver."""
-    if not model.is_local or job.places.cache.is_local:
+def within_reach(store: Location, name: str) -> Location:
+    """Where the workers find a model. They may share nothing with the driver but the cache, and reach no Hub."""
+    if hub.is_named(name):
+        folder = hub.fetch(name)
+        return cache.obtain(store, "model", [name, folder.name], functools.partial(copy_model, folder))
+    if not (model := Location.of(name)).is_local or store.is_local:
         return model
-    return cache.obtain(job.places.cache, "model", fingerprint(model.path), functools.partial(copy_model, model.path))
+    return cache.obtain(store, "model", fingerprint(model.path), functools.partial(copy_model, model.path))
 
 
 def prepared_for(job: Job[Run], manifest: Manifest, what: Decoding) -> Corpus:

@@ -41,14 +41,14 @@ def decode(job: Job[Run], corpus: Corpus, what: Decoding) -> pa.Table:
     manifest, tasks = corpus.manifest, what.tasks
     rows = manifest.rows(tasks, job.config.scored_split, extended=True)
     spoken = manifest.utterances.take(rows["utterance"])
-    wanted = pa.table(
-        {"utterance": rows["utterance"], "language": pa.array([t.target for t in tasks]).take(rows["task"])}
-    )
+    targets = pa.array([task.target for task in tasks]).take(rows["task"])
+    wanted = pa.table({"utterance": rows["utterance"], "language": targets, "spoken": spoken["language"]})
     source, cut_before = pa.repeat("", len(rows)), pa.repeat(False, len(rows))
     if what.recognisers:
         distinct = rows["utterance"].unique()
-        asked = pa.table({"utterance": distinct, "language": manifest.utterances["language"].take(distinct)})
-        heard = _search(job, corpus, what.recognisers, asked).take(pc.index_in(rows["utterance"], distinct))
+        own = manifest.utterances["language"].take(distinct)
+        asked = pa.table({"utterance": distinct, "language": own, "spoken": own})
+        heard = search(job, corpus, what.recognisers, asked).take(pc.index_in(rows["utterance"], distinct))
         source, cut_before = pc.fill_null(heard["hypothesis"], ""), pc.fill_null(heard["cut"], False)
     elif tasks[0].kind == "mt":
         source = spoken["text"]
@@ -58,7 +58,7 @@ def decode(job: Job[Run], corpus: Corpus, what: Decoding) -> pa.Table:
             "source", pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
         )
 
-    found = _search(job, corpus, what.models, wanted)
+    found = search(job, corpus, what.models, wanted)
     hypotheses = pc.fill_null(found["hypothesis"], "")
     problems = corpus.clips.table["problem"].take(rows["utterance"])
     unreadable = pc.and_(pc.is_valid(problems), tasks[0].kind != "mt")
@@ -78,7 +78,7 @@ def decode(job: Job[Run], corpus: Corpus, what: Decoding) -> pa.Table:
     )
 
 
-def _search(job: Job[Run], corpus: Corpus, models: Sequence[Location], wanted: pa.Table) -> pa.Table:
+def search(job: Job[Run], corpus: Corpus, models: Sequence[Location], wanted: pa.Table) -> pa.Table:
     """A row of HYPOTHESES for each `wanted` utterance (or source text) and language; null where there can be none."""
     numbers, text = pa.array(np.arange(len(wanted))), "source" in wanted.column_names
     if text:
@@ -86,12 +86,12 @@ def _search(job: Job[Run], corpus: Corpus, models: Sequence[Location], wanted: p
     else:
         content, length = (corpus.clips.table[name].take(wanted["utterance"]) for name in ("digest", "frames"))
     local = [*map(copies.folder, models)]
-    possible = pc.and_(
-        pc.is_in(wanted["language"], pa.array(ModelCard.of_ensemble(local).languages)), pc.greater(length, 0)
-    )
+    card = ModelCard.of_ensemble(local)
+    written = pa.array(filter(card.writes, wanted["language"].unique().to_pylist()), pa.string())
+    possible = pc.and_(pc.is_in(wanted["language"], written), pc.greater(length, 0))
     rows = wanted.append_column("row", numbers).append_column("length", length).filter(possible)
 
-    def search(folder: Path) -> None:
+    def fill(folder: Path) -> None:
         done = 0
 
         def listen(count: int) -> None:
@@ -105,8 +105,8 @@ def _search(job: Job[Run], corpus: Corpus, models: Sequence[Location], wanted: p
         with artifacts.replacing(folder / "hypotheses.parquet") as scratch:
             pq.write_table(pa.concat_tables(parts), scratch)
 
-    asked = digest(rows["row"], content.filter(possible), rows["language"])
+    asked = digest(rows["row"], content.filter(possible), rows["language"], rows["spoken"])
     inputs = [__version__, list(map(fingerprint, local)), asked, job.config.search]
-    stored = cache.obtain(job.places.cache, "decoded", inputs, search) / "hypotheses.parquet"
+    stored = cache.obtain(job.places.cache, "decoded", inputs, fill) / "hypotheses.parquet"
     found = pq.read_table(pa.BufferReader(stored.read()), schema=HYPOTHESES)
     return found.take(pc.index_in(numbers, found["row"].combine_chunks()))

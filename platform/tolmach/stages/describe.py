@@ -16,6 +16,7 @@ from tolmach.manifest import Manifest
 from tolmach.storage import Location
 from tolmach.workers.checkpoints import Checkpoints
 from tolmach.workers.fit import MODEL_FOLDER
+from tolmach.workers.origin import Origin
 
 _ARITHMETIC = 1  # raise it when the same settings give other weights, by more than rounding and dropout's draws
 
@@ -40,6 +41,7 @@ class Stage:
     dev: Selection
     method: Method
     encoder: "Stage | None"
+    origin: Origin | None
     inputs: dict[str, object]  # all that decides the weights, and nothing else
     folder: Location
 
@@ -88,7 +90,7 @@ def describe(
     dev: Selection,
     config: Config,
     training: Training,
-    encoder: Stage | None,
+    start: Stage | Origin | None,
     manifest: Manifest,
     store: Location,
 ) -> Stage:
@@ -99,7 +101,8 @@ def describe(
         raise InputError(
             f"{name} keeps the checkpoint that is best on dev, but the corpus has no usable dev row for it"
         )
-    training = training if encoder else replace(training, freeze_encoder=0)
+    encoder, origin = (None, start) if isinstance(start, Origin) else (start, None)
+    training = training if start else replace(training, freeze_encoder=0)
     shared = config.precision, config.seed
     if isinstance(training, TextTraining):
         method = Method(training.model, training.vocab, UNCHANGED, training, training.temperature, *shared)
@@ -109,6 +112,8 @@ def describe(
             config.vocab, kind=own.vocab_kind or config.vocab.kind, size=own.vocab_size or config.vocab.size
         )
         method = Method(config.model, pieces, config.augment, training, own.temperature or config.temperature, *shared)
+    if origin and (card := origin.card):
+        method = replace(method, model=card.architecture)
     hashed = asdict(method if len(data.tasks) > 1 else replace(method, temperature=1.0))
     if training.targets == 1 or method.model.reads_text or len({task.source for task in data.tasks}) == len(data.tasks):
         del hashed["training"]["targets"]  # no clip is shared
@@ -121,7 +126,9 @@ def describe(
     }
     if manifest.sample_rate != RATE:
         inputs["sample_rate"] = manifest.sample_rate
-    return Stage(name, data, dev, method, encoder, inputs, cache.locate(store, data.tasks[-1].kind, inputs))
+    if origin:
+        inputs["origin"] = [origin.fingerprint, origin.lora, origin.encoder_rate]
+    return Stage(name, data, dev, method, encoder, origin, inputs, cache.locate(store, data.tasks[-1].kind, inputs))
 
 
 def labels(stages: Sequence[Stage]) -> dict[Location, str]:

@@ -12,7 +12,8 @@ from tolmach.tracking.runs import Tracker
 
 
 def job_tags(system: str, manifest: Manifest) -> dict[str, str]:
-    return {"system": system, "synthetic": str(manifest.synthetic).lower()}
+    labelled = {"model_labelled": " ".join(manifest.labelled)} if manifest.labelled else {}
+    return {"system": system, "synthetic": str(manifest.synthetic).lower()} | labelled
 
 
 def corpus_tags(corpus: Corpus) -> dict[str, str]:

@@ -5,35 +5,28 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-import pyarrow as pa
-
-from tolmach import cache, copies, curves, vocab
+from tolmach import cache, curves
 from tolmach.cluster import elastic, run
 from tolmach.config import UNCHANGED, Augment, Config, Search
 from tolmach.core.loop import Thrift
 from tolmach.core.sampler import Plan
 from tolmach.corpus.selection import Selection
 from tolmach.curves import Point
-from tolmach.errors import InputError
 from tolmach.loader import Loader
 from tolmach.locks import Check
-from tolmach.manifest import digest
-from tolmach.modelcard import ModelCard
 from tolmach.stages.describe import Stage, labels
 from tolmach.stages.job import Job
+from tolmach.stages.outline import outline, takes_ctc
 from tolmach.stages.prepare import Corpus
 from tolmach.stages.watch import dev_sample, dev_scores
 from tolmach.storage import Location
 from tolmach.terminal import duration, progress
-from tolmach.vocab import Vocabulary
 from tolmach.workers.checkpoints import Checkpoints
 from tolmach.workers.decode import Decode
 from tolmach.workers.fit import Fit
 
 _SECONDS_BEFORE_ESTIMATE = 5
-_TOKENS_PER_SOURCE_TOKEN = 4  # a text model's length limit
 
 
 class _Forecast:
@@ -82,32 +75,12 @@ def train(job: Job[Config], corpus: Corpus, stages: Sequence[Stage]) -> None:
         job.log(curves.read_curve(folder), f"{names[folder]}/")
 
 
-def check_vocabulary(job: Job[Config], stage: Stage) -> None:
-    """A job takes the nearest size that its text allows. In a sweep, that would put a trial at the wrong place."""
-    asked, found = stage.method.vocab.size, len(_own_vocabulary(job, stage))
-    if asked != found:
-        why = "allows at most" if found < asked else "has characters and tags that need"
-        raise InputError(f"a vocabulary of {asked:,} is impossible for {stage.name}: its text {why} {found:,}")
-
-
-def _own_vocabulary(job: Job[Config], stage: Stage) -> Vocabulary:
-    rows, text = stage.data.rows, stage.method.model.reads_text
-    sentences = pa.chunked_array([*rows["text"].chunks, *rows["source"].chunks * text], pa.string())
-    return _vocabulary(job, stage, sentences, sorted({task.target for task in stage.data.tasks}))
-
-
-def _fit(
-    job: Job[Config],
-    corpus: Corpus,
-    stage: Stage,
-    forecast: _Forecast,
-    log: Callable[[list[Point]], None],
-    check: Check,
-) -> None:
+def work_of(stage: Stage, corpus: Corpus, store: Location, config: Config) -> tuple[Fit, Loader]:
+    """What the workers do, and the batches that they do it on."""
     method, data, text, folder = stage.method, stage.data, stage.method.model.reads_text, stage.folder
-    settings, languages = method.training, sorted({task.target for task in data.tasks})
-    vocabulary, sample = _own_vocabulary(job, stage), dev_sample(stage)
-    ctc = _ctc_vocabulary(job, stage) if settings.ctc_weight else None
+    settings, sample = method.training, dev_sample(stage)
+    card, vocabulary, ctc = outline(store, stage, corpus.manifest)
+    clips = None if text else corpus.clips.heard_by(card)
 
     def loader(selection: Selection, policy: Augment) -> Loader:
         plan = Plan(
@@ -120,23 +93,34 @@ def _fit(
             seed=method.seed,
             targets=1 if text or selection is stage.dev else settings.targets,
         )
-        tags, clips = [vocabulary.tags[task.target] for task in selection.tasks], None if text else corpus.clips
-        return Loader(selection.rows, clips, plan, tags, vocabulary, ctc, policy, method.seed, job.config.pass_frames)
+        prompts = [vocabulary.prompt(task.target, task.source) for task in selection.tasks]
+        return Loader(selection.rows, clips, plan, prompts, vocabulary, ctc, policy, method.seed, config.pass_frames)
 
-    card = ModelCard(method.model, languages, corpus.manifest.sample_rate, len(ctc or ()))
-    card = replace(card, synthetic=corpus.manifest.synthetic, tasks=[str(task) for task in data.tasks])
-    card = replace(card, sample_rate=None, tokens_per_frame=_TOKENS_PER_SOURCE_TOKEN) if text else card
     fit = Fit(
-        *(folder, stage.steps_done, card, vocabulary, settings, job.config.precision, method.seed),
+        *(folder, stage.steps_done, card, vocabulary, settings, config.precision, method.seed),
         encoder=stage.encoder.model if stage.encoder else None,
-        takes_ctc=_takes_ctc(stage),
+        takes_ctc=takes_ctc(stage),
+        origin=stage.origin,
         dev=loader(stage.dev, UNCHANGED) if stage.dev.tasks else None,
-        sample=Decode([], None if text else corpus.clips, sample, Search(beam=1)) if len(sample) else None,
+        sample=Decode([], clips, sample, Search(beam=1)) if len(sample) else None,
         tasks=[task.languages for task in data.tasks],
-        merges=job.config.pass_frames is None,
-        thrift=Thrift(job.config.shard_optimiser, job.config.recompute),
-        checkpoint_seconds=job.config.checkpoint_minutes * 60,
+        merges=config.pass_frames is None,
+        thrift=Thrift(config.shard_optimiser, config.recompute),
+        checkpoint_seconds=config.checkpoint_minutes * 60,
     )
+    return fit, loader(data, method.augment)
+
+
+def _fit(
+    job: Job[Config],
+    corpus: Corpus,
+    stage: Stage,
+    forecast: _Forecast,
+    log: Callable[[list[Point]], None],
+    check: Check,
+) -> None:
+    fit, loader = work_of(stage, corpus, job.places.cache, job.config)
+    folder, settings, text, sample = stage.folder, fit.settings, stage.method.model.reads_text, dev_sample(stage)
     dev_loss, logged = "", False
 
     def resume() -> Fit:
@@ -161,25 +145,4 @@ def _fit(
         forecast.note(stage, step)
 
     with progress(job.console, f"{stage.name:8}", settings.steps, fit.start, job.cluster.at_once == 1) as advance:
-        elastic.train(job.cluster, resume, loader(data, method.augment), listen, job.console.print, check)
-
-
-def _takes_ctc(stage: Stage) -> bool:
-    """A CTC layer comes with its encoder, if it was trained on all the languages that this stage hears."""
-    if not stage.encoder or not stage.encoder.method.training.ctc_weight:
-        return False
-    return {task.source for task in stage.data.tasks} <= {task.source for task in stage.encoder.data.tasks}
-
-
-def _ctc_vocabulary(job: Job[Config], stage: Stage) -> Vocabulary:
-    if stage.encoder and _takes_ctc(stage):
-        return _ctc_vocabulary(job, stage.encoder)
-    return _vocabulary(job, stage, stage.data.rows["source"], [])
-
-
-def _vocabulary(job: Job[Config], stage: Stage, text: pa.ChunkedArray, languages: list[str]) -> Vocabulary:
-    def learn(folder: Path) -> None:
-        Vocabulary.learn(text.to_pylist(), languages, stage.method.vocab).save(folder)
-
-    inputs = [vocab.FORMAT, digest(text), languages, stage.method.vocab]
-    return Vocabulary.load(copies.folder(cache.obtain(job.places.cache, "vocab", inputs, learn)))
+        elastic.train(job.cluster, resume, loader, listen, job.console.print, check)

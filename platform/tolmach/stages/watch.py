@@ -19,8 +19,10 @@ def dev_sample(stage: Stage) -> pa.Table:
     each = (np.flatnonzero(task == number) for number in range(len(stage.dev.tasks)))
     chosen = [rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)] for rows in each]
     sample = stage.dev.rows.take(np.concatenate([np.empty(0, int), *chosen]))
-    languages = pa.array([task.target for task in stage.dev.tasks], pa.string()).take(sample["task"])
-    return sample.append_column("language", languages).append_column("row", pa.array(np.arange(len(sample))))
+    for name, side in {"language": "target", "spoken": "source"}.items():
+        languages = pa.array([getattr(task, side) for task in stage.dev.tasks], pa.string())
+        sample = sample.append_column(name, languages.take(sample["task"]))
+    return sample.append_column("row", pa.array(np.arange(len(sample))))
 
 
 def dev_scores(stage: Stage, sample: pa.Table, hypotheses: Sequence[str]) -> dict[str, float]:

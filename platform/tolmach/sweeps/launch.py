@@ -8,7 +8,7 @@ from tolmach.config import SweepConfig, as_text, flatten
 from tolmach.corpus.losses import check_some_audio
 from tolmach.errors import InputError
 from tolmach.recipes.entries import entry
-from tolmach.recipes.launch import read, running
+from tolmach.recipes.launch import read_for_training, running
 from tolmach.sweeps.space import Trial, trials_of
 from tolmach.terminal import console_on
 
@@ -17,7 +17,7 @@ _OWN = ("vary", "trials", "seeds", "early_stop", "measure")  # these may change 
 
 def launch_sweep(name: str, config: SweepConfig) -> None:
     trials, config = trials_of(name, config), resolve(config)
-    manifest, varied = read(name, config), list(trials[0].values)
+    manifest, varied = read_for_training(name, config), list(trials[0].values)
     entry(config.system, manifest, replace(config, split="dev"))
     usual = entry(config.system, manifest, config)
     if usual.system.kind != "mt":

@@ -7,7 +7,7 @@ from typing import Any
 
 from tolmach import artifacts, copies
 from tolmach.cluster.tune import Ended
-from tolmach.config import PRACTICAL, SweepConfig, flatten
+from tolmach.config import SweepConfig, deciding, flatten
 from tolmach.curves import read_curve
 from tolmach.dashboards.outcomes import TRIAL_FILE, TRIALS_FOLDER, Outcome, measure
 from tolmach.dashboards.results import RESULT_FILES, read_result
@@ -31,8 +31,7 @@ class Ledger:
         self._job, self.trial, self.plan, self._started = job, trial, plan, False
         settings = flatten(plan.config if isinstance(plan, Planned) else trial.config)
         stages = [stage.folder.name for stage in plan.stages] if isinstance(plan, Planned) else []
-        deciding = {name: settings[name] for name in settings.keys() - PRACTICAL}
-        self._key = artifacts.fingerprint([deciding, stages, tags])
+        self._key = artifacts.fingerprint([deciding(settings), stages, tags])
         self._folder = job.places.out / TRIALS_FOLDER / trial.folder
         self.tracker = parent.child(self._key, trial.name, settings, tags)
         self.outcome: Outcome | None = None

@@ -19,6 +19,7 @@ MAX_TRIALS = 1000
 _LONGEST_NAME = 150
 _OF_TEXT = ("mt.", "multi_mt.", "search.", "steps", "precision")
 _FIXED = PRACTICAL | {"corpus", "exclude", "split", "languages", "directions", "preset", "dry_run", "with_asr"}
+_FIXED |= {"recipe", "pretrained"}  # they set the defaults of others
 _TRUTH = {"true": True, "false": False}
 
 # Each setting's values for `tiny`, and for the paper's presets.

@@ -14,8 +14,9 @@ from tolmach.stages.decode import Decoding
 from tolmach.stages.describe import Stage, labels
 from tolmach.stages.evaluate import evaluate
 from tolmach.stages.job import Job
+from tolmach.stages.outline import check_vocabulary
 from tolmach.stages.prepare import Corpus
-from tolmach.stages.train import check_vocabulary, train
+from tolmach.stages.train import train
 from tolmach.terminal import console_on
 
 
@@ -80,7 +81,7 @@ class Work:
 
         job = Job(self.system, plan.config, self.places, self.cluster, log, console_on(_Lines(send)))
         for stage in (stage for stage in plan.stages if stage.name in self.resized):
-            check_vocabulary(job, stage)
+            check_vocabulary(self.places.cache, stage)
         train(job, self.corpus, plan.stages)
         (evaluation,) = evaluate(job, self.corpus, {plan.name: plan.decodings})
         send(described(evaluation, plan.stages))

@@ -17,7 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 import tolmach
 from tolmach import artifacts
-from tolmach.config import PRACTICAL, as_text
+from tolmach.config import as_text, deciding
 from tolmach.curves import Point
 from tolmach.errors import InputError
 from tolmach.tracking.outbox import Outbox
@@ -127,7 +127,7 @@ def track(
     """The run in `out` is continued if it has the same settings and is unfinished or, as a sweep's is, `lasting`."""
     with plain_errors("record to"):
         client = open_store(local)
-        key = artifacts.fingerprint([client.tracking_uri, name, {k: settings[k] for k in settings.keys() - PRACTICAL}])
+        key = artifacts.fingerprint([client.tracking_uri, name, deciding(settings)])
         earlier, earlier_key = _earlier(client, out)
         if earlier:
             _end_all(client, earlier.info.run_id, "KILLED")  # this job holds the lock on `out`, so that one is dead

@@ -20,7 +20,7 @@ HYPOTHESES = pa.schema([("row", pa.int64()), ("hypothesis", pa.string()), ("scor
 class Decode:
     models: Sequence[Place]
     clips: Clips | None  # none for a text model
-    rows: pa.Table  # row, utterance, language, length and, for a text model, source
+    rows: pa.Table  # row, utterance, language, spoken (a language), length and, for a text model, source
     search: Search
 
     def __call__(self, seat: Seat) -> pa.Table:
@@ -28,16 +28,16 @@ class Decode:
         return self.by(Translator.load([*map(copies.folder, self.models)], seat.device), seat)
 
     def by(self, translator: Translator, seat: Seat) -> pa.Table:
-        key = "utterance" if self.clips else "source"
+        key, clips = ("utterance", self.clips.heard_by(translator.card)) if self.clips else ("source", None)
         inputs = self.rows.group_by([key, "length"], use_threads=False).aggregate(
-            [("row", "list"), ("language", "list")]
+            [("row", "list"), ("language", "list"), ("spoken", "min")]
         )
         mine = inputs.take(np.argsort(inputs["length"].to_numpy(), kind="stable")[seat.rank :: seat.workers])
         parts = [HYPOTHESES.empty_table()]
         for start in range(0, len(mine), translator.clips_at_once):
             chunk = mine.slice(start, translator.clips_at_once).to_pydict()
-            read = self.clips.read(chunk[key]) if self.clips else list(map(translator.vocabulary.source, chunk[key]))
-            found = translator.decode(read, chunk["language_list"], self.search)
+            read = clips.read(chunk[key]) if clips else list(map(translator.vocabulary.source, chunk[key]))
+            found = translator.decode(read, chunk["language_list"], self.search, chunk["spoken_min"])
             done = [
                 (row, *translation)
                 for rows, translations in zip(chunk["row_list"], found, strict=True)

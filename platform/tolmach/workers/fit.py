@@ -17,12 +17,13 @@ from tolmach.core.model import Model
 from tolmach.errors import InputError
 from tolmach.loader import Loader
 from tolmach.modelcard import ModelCard
-from tolmach.saved import load_weights, save_model
+from tolmach.saved import load_weights
 from tolmach.storage import Location, Place
-from tolmach.vocab import Vocabulary
+from tolmach.vocab import Tokens
 from tolmach.workers.checkpoints import Checkpoints
 from tolmach.workers.decode import Decode
 from tolmach.workers.meter import Meter
+from tolmach.workers.origin import Origin, save
 from tolmach.workers.pulse import Pulse
 from tolmach.workers.seat import Seat
 from tolmach.workers.translate import Translator
@@ -38,12 +39,13 @@ class Fit:
     folder: Place
     start: int  # the step to go on from: 0, or that of a checkpoint
     card: ModelCard
-    vocabulary: Vocabulary
+    vocabulary: Tokens
     settings: Training
     precision: Precision
     seed: int
     encoder: Place | None = None  # a model whose encoder this one starts from
     takes_ctc: bool = False  # from that model too
+    origin: Origin | None = None  # or a model that it starts from as a whole
     dev: Loader | None = None
     sample: Decode | None = None  # dev rows to translate at each checkpoint
     tasks: Sequence[str] = ()  # their names
@@ -59,7 +61,9 @@ class Fit:
         """
         settings, first = self.settings, seat.rank == 0
         with Checkpoints(self.folder, settings) as saved:
-            learner = self._learner(seat, saved)
+            learner = self.learner(seat)
+            if self.start:
+                checkpoint.restore(learner, saved.load(self.start))
             most = math.inf if settings.keep == "best" else _DEV_STEPS * settings.batch_frames
             dev = self.dev.sample(seat.rank, seat.workers, most) if self.dev else []
             meter, pulse, most_frames = Meter(self.tasks), Pulse(seat, saved, self.checkpoint_seconds), math.inf
@@ -80,9 +84,9 @@ class Fit:
         if learner.step != settings.steps:
             raise RuntimeError(f"the batches ended at step {learner.step} of {settings.steps}")
         if first:
-            weights = checkpoint.average(map(saved.load, saved.kept()))
+            checkpoint.assign(learner, checkpoint.average(map(saved.load, saved.kept())))
             with copies.writing(Location.of(self.folder) / MODEL_FOLDER) as folder:
-                save_model(folder, self.card, self.vocabulary, weights)
+                save(folder, self.card, self.vocabulary, learner.model, self.origin)
         return True
 
     def _report(self, learner: Learner, seat: Seat, meter: Meter, dev: Sequence[Batch] | None) -> float | None:
@@ -104,9 +108,13 @@ class Fit:
         meter.restart()
         return measures.get("dev_nll")
 
-    def _learner(self, seat: Seat, saved: Checkpoints) -> Learner:
+    def learner(self, seat: Seat) -> Learner:
+        """Before its first step."""
         torch.manual_seed(self.seed)
-        model = Model(self.card.architecture, len(self.vocabulary), self.card.ctc_tokens)
+        if self.origin:
+            model = self.origin.model(self.card, len(self.vocabulary), self.settings.learning_rate)
+        else:
+            model = Model(self.card.architecture, len(self.vocabulary), self.card.ctc_tokens)
         if self.encoder and not self.start:
             taken = ("encoder.", "ctc.") if self.takes_ctc else "encoder."
             pretrained = {
@@ -115,19 +123,16 @@ class Fit:
                 if name.startswith(taken)
             }
             model.load_state_dict({name: pretrained.get(name, own) for name, own in model.state_dict().items()})
-        learner = Learner(
+        return Learner(
             model.to(seat.device), self.settings, self.precision, self.seed, seat.rank, self.merges, self.thrift
         )
-        if self.start:
-            checkpoint.restore(learner, saved.load(self.start))
-        return learner
 
     def _translate(self, learner: Learner, seat: Seat) -> list[str]:
         if not self.sample:
             return []
         with torch.compiler.set_stance("force_eager"):
             mine = self.sample.by(
-                Translator(self.card, self.vocabulary, [learner.model]), Seat(seat.rank, seat.workers)
+                Translator.of(self.card, self.vocabulary, [learner.model]), Seat(seat.rank, seat.workers)
             )
         parts: list[Any] = [mine] * seat.workers
         if seat.workers > 1:

@@ -13,19 +13,18 @@ from numpy.typing import NDArray
 
 from tolmach.checks import check_ranges
 from tolmach.config import Search
-from tolmach.core.model import Model
+from tolmach.core.model import Encoded, Model
 from tolmach.core.sampler import passes
-from tolmach.core.search import Request, beam_search
-from tolmach.core.tokens import EOS
+from tolmach.core.search import Request, Rules, beam_search
 from tolmach.errors import InputError
 from tolmach.longform.cutting import Cutting
 from tolmach.longform.files import audio_in
 from tolmach.longform.pieces import Audio, End, Piece, batched, gather, listen
 from tolmach.longform.timed import Segment, Timed, check_hears, targets
 from tolmach.modelcard import ModelCard
-from tolmach.saved import load_model
+from tolmach.saved import load_model, load_vocabulary
 from tolmach.scoring.script import scripts
-from tolmach.vocab import Vocabulary
+from tolmach.vocab import Tokens
 
 MAX_SENTENCE_CHARACTERS = 2000
 _SHORTEST_COUNTED = 150  # frames: below this, the logits and not the input take the memory
@@ -54,13 +53,21 @@ def _settings(beam: int = Search.beam, rate: int | None = None, **cutting: float
 class Translator:
     """A model or an ensemble. It decodes in fp32, where a clip's text does not depend on its batch."""
 
-    def __init__(self, card: ModelCard, vocabulary: Vocabulary, models: Sequence[Model]) -> None:
+    def __init__(self, card: ModelCard, vocabulary: Tokens, models: Sequence[Model]) -> None:
         self.card, self.vocabulary, self.models = card, vocabulary, models
+
+    @staticmethod
+    def of(card: ModelCard, vocabulary: Tokens, models: Sequence[Model]) -> "Translator":
+        if not card.whisper:
+            return Translator(card, vocabulary, models)
+        from tolmach.workers.whisper import WhisperTranslator
+
+        return WhisperTranslator(card, vocabulary, models)
 
     @classmethod
     def load(cls, folders: Sequence[Path], device: str | None = None) -> "Translator":
         card, device = ModelCard.of_ensemble(folders), device or ("cuda" if torch.cuda.is_available() else "cpu")
-        return cls(card, Vocabulary.load(folders[0]), [load_model(folder).to(device) for folder in folders])
+        return cls.of(card, load_vocabulary(folders[0], card), [load_model(folder).to(device) for folder in folders])
 
     @property
     def languages(self) -> list[str]:
@@ -108,7 +115,7 @@ class Translator:
     def _timed(
         self, clips: Iterable[Audio], languages: list[str], search: Search, cutting: Cutting, rate: int | None
     ) -> Iterator[Timed]:
-        heard = batched(listen(clips, rate, self.card.sample_rate, cutting), self.clips_at_once)
+        heard = batched(listen(clips, rate, self.card, cutting), self.clips_at_once)
         return gather((part for batch in heard for part in self.segments(batch, languages, search)), languages)
 
     def segments(self, batch: Sequence[Piece | End], languages: list[str], search: Search) -> list[Segment | End]:
@@ -120,20 +127,25 @@ class Translator:
 
     @torch.inference_mode()
     def decode(
-        self, features: Sequence[NDArray[Any]], languages: Sequence[Sequence[str]], search: Search
+        self,
+        features: Sequence[NDArray[Any]],
+        languages: Sequence[Sequence[str]],
+        search: Search,
+        spoken: Sequence[str | None] = (),
     ) -> list[list[Translation]]:
-        """Translate each clip into each of its languages, encoding it once."""
-        frames, room = np.array([len(clip) for clip in features]), self._frame_beams // max(5, search.beam)
+        """Translate each clip into each of its languages, encoding it once. Only a Whisper asks what is `spoken`."""
+        frames, room = self._sizes(features, search.beam)
         found: dict[tuple[int, str], Translation] = {}
         for clips in passes(np.argsort(frames, kind="stable"), frames, room):
             heard = [(model.decoder, model.hear([features[clip] for clip in clips])) for model in self.models]
             wanted = [(row, language) for row, clip in enumerate(clips) for language in dict.fromkeys(languages[clip])]
+            sources = self._sources(heard[0][1], [spoken[clip] if spoken else None for clip in clips])
             limits = [self.card.token_limit(frames[clip]) for clip in clips]
             size = max(1, room // max(_SHORTEST_COUNTED, frames[clips[-1]]))
             for start in range(0, len(wanted), size):
                 part = wanted[start : start + size]
-                requests = [Request(row, self._prompt(language), limits[row]) for row, language in part]
-                best = beam_search(heard, requests, search, self.card.scores_tag)
+                requests = [Request(row, self.vocabulary.prompt(to, sources[row]), limits[row]) for row, to in part]
+                best = beam_search(heard, requests, search, self._rules)
                 for (row, language), (tokens, score, cut) in zip(part, best, strict=True):
                     found[clips[row], language] = Translation(self.vocabulary.decode(tokens), score, cut)
         return [[found[clip, language] for language in targets] for clip, targets in enumerate(languages)]
@@ -146,14 +158,22 @@ class Translator:
     @functools.cached_property
     def _frame_beams(self) -> int:
         """Frames times beams in one search. On a GPU, half the free memory holds them at their longest."""
-        if (device := self.models[0].device).type != "cuda":
+        if (device := self.models[0].device).type != "cuda" or self.card.reads_samples:
             return _FRAME_BEAMS_ON_CPU
         token_bytes = sum(2 * 4 * model.shape.decoder_layers * model.shape.width for model in self.models)
         tokens = self.card.token_limit(_SHORTEST_COUNTED) / _SHORTEST_COUNTED * 2  # for each frame, with spare room
         return min(_FRAME_BEAMS_ON_GPU, int(torch.cuda.mem_get_info(device)[0] / 2 / token_bytes / tokens))
 
-    def _prompt(self, language: str) -> list[int]:
-        return [EOS, self.vocabulary.tags[language]] if self.vocabulary.tags else [EOS]
+    def _sizes(self, features: Sequence[NDArray[Any]], beam: int) -> tuple[NDArray[np.int64], int]:
+        """The frames that each clip takes in a search, and how many one search has room for."""
+        return np.array([len(clip) for clip in features]), self._frame_beams // max(5, beam)
+
+    @property
+    def _rules(self) -> Rules:
+        return Rules(self.card.scores_tag)
+
+    def _sources(self, heard: Encoded, spoken: Sequence[str | None]) -> Sequence[str | None]:
+        return spoken
 
     def _tokens(self, sentence: object) -> NDArray[np.int64]:
         if not isinstance(sentence, str):

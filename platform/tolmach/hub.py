@@ -1,0 +1,59 @@
+"""Models that are named as on the Hugging Face Hub, such as openai/whisper-small."""
+
+import contextlib
+import importlib.util
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tolmach.errors import ORIGINS, InputError
+from tolmach.modelcard import CARD_FILE, FILES, family_of
+
+_OLD_WEIGHTS = "pytorch_model.bin"  # all that XLS-R and MMS come with; Transformers reads it without running any code
+
+
+def is_named(model: object) -> bool:
+    """A mistyped path is not sent to the Hub, as long as its first folder exists."""
+    named = re.fullmatch(r"(\w[\w.-]*)/\w[\w.-]*", str(model), re.ASCII)
+    return bool(named and isinstance(model, str) and not os.path.lexists(named[1]))
+
+
+def fetch(name: str) -> Path:
+    """This machine's copy. A model that Tolmach cannot use is refused before its weights are downloaded."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import snapshot_download
+
+    try:
+        folder = Path(snapshot_download(name, allow_patterns=CARD_FILE))
+        ORIGINS[str(folder)] = name
+        family_of(folder)
+        snapshot_download(name, allow_patterns=[pattern for pattern in FILES if pattern != _OLD_WEIGHTS])
+        if not any(folder.glob("*.safetensors")):
+            snapshot_download(name, allow_patterns=_OLD_WEIGHTS)
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise InputError(f"{name} is no folder, and the Hugging Face Hub does not give it: {reason}") from None
+    return folder
+
+
+def check_installed(needed_by: object) -> None:
+    if not importlib.util.find_spec("transformers"):
+        raise InputError(f"{needed_by} needs Transformers: pip install 'tolmach[pretrained]'")
+
+
+@contextlib.contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    """Let Transformers read a folder, quietly."""
+    check_installed(folder)
+    import safetensors
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:
+        raise InputError(f"Transformers cannot load {folder}: {str(error)[:200]}") from None
