@@ -31,6 +31,7 @@ from tolmach.stages.prepare import Corpus, shards_of
 from tolmach.stages.train import work_of
 from tolmach.storage import Location
 from tolmach.tasks import is_unspaced
+from tolmach.workers.checkpoints import Checkpoints
 from tolmach.workers.seat import Seat
 from tolmach.workers.translate import Translator
 
@@ -50,7 +51,6 @@ VARIANTS: dict[str, Config] = {
     "with ASR": replace(_STRONG, with_asr=True),
     "characters": replace(_STRONG, vocab=Subwords()),
     "no speed perturbation": replace(_STRONG, augment=replace(_STRONG.augment, stretch=0.0)),
-    "no average": _stages(_STRONG, average=1),
     "Adam": _stages(_STRONG, optimiser="adam", learning_rate=3e-3),
 }
 
@@ -104,7 +104,7 @@ def _scores(translator: Translator, corpus: Corpus, split: str) -> dict[str, flo
     return {"errors": statistics.fmean(errors), "BLEU": statistics.fmean(bleus)}
 
 
-def run(flags: argparse.Namespace, work: Path, variant: str, seed: int) -> dict[str, Any]:
+def run(flags: argparse.Namespace, work: Path, variant: str, seed: int) -> list[dict[str, Any]]:
     torch.set_num_threads(1)
     corpus = _prepared(flags.corpus, work)
     config = _fitted(replace(VARIANTS[variant], seed=seed), corpus, flags.seconds)
@@ -113,9 +113,13 @@ def run(flags: argparse.Namespace, work: Path, variant: str, seed: int) -> dict[
         stages = _train(config, corpus, Location.of(store))
         found = {"variant": variant, "seed": seed, "seconds": time.process_time() - began}
         found["steps"] = sum(stage.method.training.steps for stage in stages)
-        found |= _scores(Translator.load([stages[-1].model.path], "cpu"), corpus, flags.split)
-    print(found, flush=True)
-    return found
+        rows = [found | _scores(translator := Translator.load([stages[-1].model.path], "cpu"), corpus, flags.split)]
+        if variant == "strong":  # the same run's last checkpoint
+            last = Checkpoints(stages[-1].folder, config.st).load(config.st.steps)
+            translator.models[0].load_state_dict(last["model"])
+            rows.append(found | {"variant": "no average"} | _scores(translator, corpus, flags.split))
+    print(*rows, sep="\n", flush=True)
+    return rows
 
 
 def main() -> None:
@@ -129,10 +133,10 @@ def main() -> None:
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as work, multiprocessing.get_context("spawn").Pool(os.cpu_count()) as pool:
         runs = [(flags, Path(work), variant, seed) for seed in flags.seeds for variant in flags.variants]
-        found = pool.starmap(run, runs, 1)
+        found = [row for rows in pool.starmap(run, runs, 1) for row in rows]
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     artifacts.write_json(flags.out, found)
-    for variant in flags.variants:
+    for variant in dict.fromkeys(row["variant"] for row in found):
         each = {name: [one[name] for one in found if one["variant"] == variant] for name in list(found[0])[2:]}
         cells = (f"{name} {statistics.fmean(v):.1f} ({min(v):.1f} to {max(v):.1f})" for name, v in each.items())
         print(f"{variant:22}", *cells, sep="  ")

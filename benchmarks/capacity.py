@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import ray
 import torch
 import tyro
 
@@ -52,7 +51,7 @@ def feeding(loader: Loader, steps: int, workers: int) -> None:
     import psutil
 
     began, frames, own = time.monotonic(), 0, psutil.Process()
-    for number, batches in enumerate(Feed(ray.put(loader), STEP_FRAMES, range(steps), False)(0, workers, 1), 1):
+    for number, batches in enumerate(Feed.of(loader, range(steps))(0, workers, 1, on_cpu=False), 1):
         if number == steps // 4:
             began, frames, memory, busy = time.monotonic(), 0, own.memory_info(), sum(psutil.cpu_times()[:3])
         else:

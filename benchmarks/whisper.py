@@ -78,10 +78,20 @@ def _trainer(flags: argparse.Namespace, config: Config, out: Path) -> None:
 
     clips = round(stage.batch_frames / 100 / sum(soundfile.info(file).duration for file in files) * len(files))
     arguments = transformers.Seq2SeqTrainingArguments(
-        **{"output_dir": str(out), "use_cpu": True, "bf16": flags.precision == "bf16", "save_strategy": "no"},
-        **{"per_device_train_batch_size": clips, "max_steps": stage.steps, "warmup_steps": stage.warmup},
-        **{"learning_rate": stage.learning_rate, "adam_beta2": stage.beta2, "optim": "adamw_torch_fused"},
-        **{"seed": config.seed, "report_to": "none", "disable_tqdm": True, "logging_steps": 10},
+        output_dir=str(out),
+        use_cpu=True,
+        bf16=flags.precision == "bf16",
+        per_device_train_batch_size=clips,
+        max_steps=stage.steps,
+        warmup_steps=stage.warmup,
+        learning_rate=stage.learning_rate,
+        adam_beta2=stage.beta2,
+        optim="adamw_torch_fused",
+        seed=config.seed,
+        save_strategy="no",
+        report_to="none",
+        disable_tqdm=True,
+        logging_steps=10,
     )
     with onednn(False):  # through it, torch's fused attention is slower
         transformers.Seq2SeqTrainer(model, arguments, collate, examples).train()
@@ -121,7 +131,8 @@ def main() -> None:
         else:
             own.add_argument("--precision", choices=["bf16", "fp32"], default="bf16")
         own.add_argument("corpus", type=lambda path: Path(path).resolve())
-    flags, flags.more = parser.parse_known_args()
+    flags, more = parser.parse_known_args()
+    flags.more = more  # the job's own
     transformers.logging.set_verbosity_error()
     flags.command(flags)
 

@@ -1,11 +1,13 @@
 """Models that are named as on the Hugging Face Hub, such as openai/whisper-small."""
 
 import contextlib
+import functools
 import importlib.util
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tolmach.errors import ORIGINS, InputError
 from tolmach.modelcard import CARD_FILE, FILES, family_of
@@ -19,6 +21,7 @@ def is_named(model: object) -> bool:
     return bool(named and isinstance(model, str) and not os.path.lexists(named[1]))
 
 
+@functools.cache
 def fetch(name: str) -> Path:
     """This machine's copy. A model that Tolmach cannot use is refused before its weights are downloaded."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -57,3 +60,15 @@ def loading(folder: Path) -> Iterator[None]:
         yield
     except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:
         raise InputError(f"Transformers cannot load {folder}: {str(error)[:200]}") from None
+
+
+def open_model(kind: str, folder: Path, **changes: object) -> Any:
+    """Transformers' class of this name, in fp32. It would fill in missing weights at random."""
+    with loading(folder):
+        import transformers
+
+        options = {"dtype": "float32", "output_loading_info": True, **changes}
+        model, report = getattr(transformers, kind).from_pretrained(folder, **options)
+    if report["missing_keys"]:
+        raise InputError(f"{folder} lacks the weights {min(report['missing_keys'])}")
+    return model

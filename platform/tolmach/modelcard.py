@@ -115,7 +115,7 @@ class ModelCard:
                 return cls._of_whisper(folder)
             stored = read_json(path)
             check_format(path, stored.pop("format"), FORMAT)
-            return cls(**stored | {"architecture": Architecture(**stored["architecture"])})
+            return cls(Architecture(**stored.pop("architecture")), **stored)
         except (KeyError, TypeError) as error:
             raise InputError(f"{folder} does not describe a model that Tolmach can use: {error!r}") from None
 

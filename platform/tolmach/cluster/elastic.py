@@ -130,7 +130,7 @@ class _Attempt:
 class _Trainer(DataParallelTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         """Ray's cleaner asks the dashboard, which an embedded cluster lacks, and then delays a stage's end by 12 s."""
-        usual, embedded = super()._create_default_callbacks(), os.environ.get(EMBEDDED_MARK)  # type: ignore[misc]
+        usual, embedded = super()._create_default_callbacks(), os.environ.get(EMBEDDED_MARK)
         unwanted = (DatasetsCallback, PlacementGroupCleanerCallback) if embedded else DatasetsCallback
         return [*(each for each in usual if not isinstance(each, unwanted)), NoDatasets()]
 

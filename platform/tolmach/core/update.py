@@ -57,7 +57,7 @@ class Updater:
         """`faulty` is 0, or 1 to leave the weights and the state as they are."""
         for optimiser, factor, every, own in zip(self.optimisers, self._rates, self._all, self._own, strict=True):
             optimiser.param_groups[0].update(lr=rate * factor, params=list(own.values()))
-            optimiser.found_inf = faulty  # type: ignore[attr-defined]
+            optimiser.found_inf = faulty
             if not isinstance(optimiser, Muon) or not faulty:  # fused Adam reads `found_inf` without the host
                 optimiser.step()
             optimiser.param_groups[0]["params"] = every

@@ -34,13 +34,7 @@ def settings_of(folder: Path) -> dict[str, Any]:
 
 
 def weights_of(folder: Path) -> dict[str, Tensor]:
-    with hub.loading(folder):
-        from transformers import Wav2Vec2Model
-
-        front, report = Wav2Vec2Model.from_pretrained(folder, dtype=torch.float32, output_loading_info=True, **_PLAIN)
-    if report["missing_keys"]:
-        raise InputError(f"{folder} lacks the weights {min(report['missing_keys'])}")
-    return front.state_dict()
+    return hub.open_model("Wav2Vec2Model", folder, **_PLAIN).state_dict()
 
 
 class Fronted(Model):

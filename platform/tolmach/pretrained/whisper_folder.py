@@ -41,15 +41,11 @@ def _our_name(theirs: str) -> str:
 
 
 def _open(folder: Path) -> tuple[Any, Any]:
+    peer = hub.open_model("WhisperForConditionalGeneration", folder)
     with hub.loading(folder):
-        from transformers import WhisperForConditionalGeneration, WhisperProcessor
+        from transformers import WhisperProcessor
 
-        peer, report = WhisperForConditionalGeneration.from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True
-        )
         processor = WhisperProcessor.from_pretrained(folder)
-    if report["missing_keys"]:
-        raise InputError(f"{folder} lacks the weights {min(report['missing_keys'])}")
     config = peer.config
     usual = (STATES, "gelu", False, True, config.encoder_attention_heads, config.encoder_ffn_dim)
     found = (

@@ -2,7 +2,6 @@
 
 import functools
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 import tolmach
@@ -19,13 +18,9 @@ _LORA_RATE = 5e-4
 
 
 @functools.cache
-def folder_of(name: str) -> Path:
-    return tolmach.local_model(name)
-
-
 def card_of(name: str) -> ModelCard | None:
     """An encoder alone has none."""
-    return None if family_of(folder := folder_of(name)) == "wav2vec2" else ModelCard.load(folder)
+    return None if family_of(folder := tolmach.local_model(name)) == "wav2vec2" else ModelCard.load(folder)
 
 
 def reads_samples(config: Config) -> bool:
@@ -38,11 +33,11 @@ def reads_text(config: Config) -> bool:
 
 def suited(config: AnyConfig, lora: int) -> AnyConfig:
     """A preset's settings, changed to those that suit its `pretrained` model."""
-    if not config.pretrained:
+    if not (name := config.pretrained):
         return config
     if reads_samples(config):
         config = replace(config, augment=UNCHANGED, features="audio")
-    if not (card := card_of(config.pretrained)):  # the encoder halves the frames once itself
+    if not (card := card_of(name)):  # the encoder halves the frames once itself
         return replace(config, model=replace(config.model, convolutions=config.model.convolutions - 1))
     rate = _LORA_RATE if lora else (_WHISPER_RATE if card.whisper else _OWN_RATE) / card.architecture.width
     steps, frames = (200, 4000) if config.preset == "tiny" else (4000, 32_000)
@@ -54,7 +49,7 @@ def suited(config: AnyConfig, lora: int) -> AnyConfig:
         return replace(stage, dropout=0.0, label_smoothing=0.0) if card.whisper else stage
 
     stages = ("mt", "multi_mt") if card.architecture.reads_text else ("asr", "st")
-    return replace(config, **{name: gently(getattr(config, name)) for name in stages})
+    return replace(config, **{stage: gently(getattr(config, stage)) for stage in stages})
 
 
 def check_flags(config: Config, usual: Config) -> None:

@@ -26,7 +26,7 @@ def outline(store: Location, stage: Stage, manifest: Manifest) -> tuple[ModelCar
     if stage.method.model.reads_text:
         card = replace(card, sample_rate=None, tokens_per_frame=_TOKENS_PER_SOURCE_TOKEN)
     if not origin or not (before := origin.card):
-        return replace(card, wav2vec2=origin and wav2vec2.settings_of(origin.path)), _learnt(store, stage), ctc
+        return replace(card, wav2vec2=wav2vec2.settings_of(origin.path) if origin else None), _learnt(store, stage), ctc
     tasks = [task for task in before.tasks if task not in card.tasks] + card.tasks
     card = replace(card, tasks=tasks, synthetic=card.synthetic or before.synthetic, wav2vec2=before.wav2vec2)
     if not before.whisper:
