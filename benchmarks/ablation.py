@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What each part of the strong recipe is worth: A2A at the size of `tiny`, with the same CPU time for every variant.
+"""What each part of a recipe is worth: A2A with changes to the preset `tiny`, with the same CPU time for every variant.
 
 Each run has one thread and no Ray. Its steps are set from the time that a few of them take.
 """
@@ -35,7 +35,7 @@ from tolmach.workers.checkpoints import Checkpoints
 from tolmach.workers.seat import Seat
 from tolmach.workers.translate import Translator
 
-_STRONG = PRESETS["tiny"]
+_TINY = PRESETS["tiny"]
 _TRIAL_STEPS = 30
 
 
@@ -44,14 +44,16 @@ def _stages(config: Config, **changes: Any) -> Config:
 
 
 VARIANTS: dict[str, Config] = {
-    "strong": _STRONG,
-    "paper": following(replace(_STRONG, recipe="paper")),
-    "no convolution": replace(_STRONG, model=replace(_STRONG.model, local_kernel=0)),
-    "no CTC": _stages(_STRONG, ctc_weight=0.0),
-    "with ASR": replace(_STRONG, with_asr=True),
-    "characters": replace(_STRONG, vocab=Subwords()),
-    "no speed perturbation": replace(_STRONG, augment=replace(_STRONG.augment, stretch=0.0)),
-    "Adam": _stages(_STRONG, optimiser="adam", learning_rate=3e-3),
+    "tiny": _TINY,
+    "strong": following(replace(_TINY, recipe="strong")),
+    "paper": following(replace(_TINY, recipe="paper")),
+    "no convolution": replace(_TINY, model=replace(_TINY.model, local_kernel=0)),
+    "no CTC": _stages(_TINY, ctc_weight=0.0),
+    "with ASR": replace(_TINY, with_asr=True),
+    "characters": replace(_TINY, vocab=Subwords()),
+    "no speed perturbation": replace(_TINY, augment=replace(_TINY.augment, stretch=0.0)),
+    "no ASR stage": replace(_TINY, asr_first=False),
+    "Adam": _stages(_TINY, optimiser="adam", learning_rate=3e-3),
 }
 
 
@@ -59,7 +61,7 @@ VARIANTS: dict[str, Config] = {
 def _prepared(path: Path, work: Path) -> Corpus:
     manifest = read_corpus(path)
     languages = manifest.utterances["language"].unique().to_pylist()
-    shards = shards_of(manifest, _STRONG, Location.of(work), languages, manifest.sample_rate)
+    shards = shards_of(manifest, _TINY, Location.of(work), languages, manifest.sample_rate)
     for shard in shards:
         shard.write()
     return Corpus(manifest, Clips(shards, manifest.utterances))
@@ -114,7 +116,7 @@ def run(flags: argparse.Namespace, work: Path, variant: str, seed: int) -> list[
         found = {"variant": variant, "seed": seed, "seconds": time.process_time() - began}
         found["steps"] = sum(stage.method.training.steps for stage in stages)
         rows = [found | _scores(translator := Translator.load([stages[-1].model.path], "cpu"), corpus, flags.split)]
-        if variant == "strong":  # the same run's last checkpoint
+        if variant == "tiny":  # the same run's last checkpoint
             last = Checkpoints(stages[-1].folder, config.st).load(config.st.steps)
             translator.models[0].load_state_dict(last["model"])
             rows.append(found | {"variant": "no average"} | _scores(translator, corpus, flags.split))

@@ -93,9 +93,11 @@ def _trainer(flags: argparse.Namespace, config: Config, out: Path) -> None:
         disable_tqdm=True,
         logging_steps=10,
     )
-    with onednn(False):  # through it, torch's fused attention is slower
+    model.set_attn_implementation(flags.attention)
+    with onednn(flags.attention == "eager"):  # through oneDNN, products are faster and fused attention is slower
         transformers.Seq2SeqTrainer(model, arguments, collate, examples).train()
-    model.save_pretrained(out)
+    model.generation_config.suppress_tokens = list(range(model.config.eos_token_id + 1, model.config.vocab_size))
+    model.save_pretrained(out)  # free to write any text, as Tolmach's is
     processor.save_pretrained(out)
 
 
@@ -130,6 +132,7 @@ def main() -> None:
             own.add_argument("--every", type=int, default=1, help="decode only every so many rows")
         else:
             own.add_argument("--precision", choices=["bf16", "fp32"], default="bf16")
+            own.add_argument("--attention", choices=["sdpa", "eager"], default="sdpa", help="the peer's")
         own.add_argument("corpus", type=lambda path: Path(path).resolve())
     flags, more = parser.parse_known_args()
     flags.more = more  # the job's own

@@ -1,5 +1,6 @@
 """Transformers' Speech2Text, with a Tolmach model's weights."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -43,7 +44,11 @@ class Transformers(Contestant):
         features, mask = batch["features"].to(self.model.dtype), _mask(batch)
         options = {"num_beams": 5, "max_new_tokens": tokens + 1, "early_stopping": True, "logits_processor": [limit]}
         prompts = (torch.tensor([[EOS, tag]] * len(mask)) for tag in tags)
-        found = (self.model.generate(features, attention_mask=mask, decoder_input_ids=p, **options) for p in prompts)
+        heard = self.model.model.encoder(features, mask)  # once for all languages; a search changes its copy
+        found = (
+            self.model.generate(encoder_outputs=copy.copy(heard), attention_mask=mask, decoder_input_ids=p, **options)
+            for p in prompts
+        )
         return [each[:, 2:].tolist() for each in found]
 
 

@@ -217,7 +217,7 @@ class Config(Run):
     preset: Preset = "s"
     """Sets the defaults of the dotted flags: s, m and l are the paper's; tiny learns in minutes on a laptop."""
     recipe: Recipe | None = None
-    """Changes the preset's defaults to the paper's method or a stronger one. Default: strong for tiny, else paper."""
+    """Changes the preset's defaults to the paper's method or a stronger one. s, m and l are the paper's."""
     pretrained: str | None = None
     """Fine-tune this: a Tolmach model, a Whisper such as openai/whisper-small, or a wav2vec 2.0 encoder."""
     lora: int = 0
@@ -232,6 +232,8 @@ class Config(Run):
     """Use only these directions, such as fr-en en-de."""
     with_asr: bool = False
     """Train speech translation models on their sources' transcripts too, and score them on both."""
+    asr_first: bool = True
+    """Start a multilingual speech translation model from the encoder of a recogniser, which is trained for that."""
     dry_run: bool = False
     """List the stages, their size and which are cached, and do nothing."""
     seed: int = 1
@@ -303,9 +305,14 @@ def flatten(settings: Any) -> dict[str, Any]:
 
 
 def deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a job's flattened settings that its result depends on. A recipe only sets others."""
+    """Those of a job's flattened settings that its result depends on. A recipe only sets others.
+
+    Settings that 0.3.0 lacked are left out at their defaults, so that its runs and trials are recognised.
+    """
     idle = PRACTICAL | {"recipe"} | (set() if settings.get("pretrained") else {"pretrained", "lora", "encoder_rate"})
-    return {name: value for name, value in settings.items() if name not in idle}
+    return {
+        name: value for name, value in settings.items() if name not in idle and (name, value) != ("asr_first", True)
+    }
 
 
 def as_text(value: object) -> str:

@@ -1,6 +1,7 @@
 """The presets: the paper's three sizes, and one that learns in minutes on two cores."""
 
 from dataclasses import replace
+from typing import Any
 
 from tolmach.config import (
     PRACTICAL,
@@ -85,21 +86,25 @@ LANGUAGE_MODELS = {
 
 def following(config: AnyConfig) -> AnyConfig:
     """A preset's settings under its `recipe`. The sizes of the model and of its steps stay."""
-    if config.recipe in (None, "strong" if config.preset == "tiny" else "paper"):
-        return config
-    if (
-        config.recipe == "paper"
-    ):  # its masks, dropout and warm-up are for a thousand hours, and would teach nothing here
-        method = {"optimiser": "adam", "beta2": 0.98, "weight_decay": 0.0, "clip_norm": 10.0, "ctc_weight": 0.0}
-        method |= {"learning_rate": 1e-3, "warmup": 300, "decay": "inverse-sqrt"}
-        model, vocab = replace(config.model, local_kernel=0, activation="relu"), Subwords()
-        augment = Augment(frequency_width=10, time_masks=4, time_width=10)
-    else:
-        method = {"ctc_weight": 0.3}
-        model, vocab = replace(config.model, local_kernel=15, activation="silu"), Subwords("bpe", 10_000)
-        augment = replace(config.augment, stretch=0.1)
-    stages = {name: replace(getattr(config, name), **method) for name in ("asr", "st")}
-    return replace(config, model=model, vocab=vocab, augment=augment, **stages)
+
+    def method(config: AnyConfig, **changes: Any) -> AnyConfig:
+        return replace(config, asr=replace(config.asr, **changes), st=replace(config.st, **changes))
+
+    match config.recipe, config.preset:
+        case "strong", "tiny":
+            config = replace(config, st=replace(config.st, steps=config.asr.steps + config.st.steps))
+            return replace(config, asr_first=False, augment=replace(config.augment, stretch=0.0))
+        case "strong", _:
+            model = replace(config.model, local_kernel=15, activation="silu")
+            config = replace(config, model=model, vocab=Subwords("bpe", 10_000))
+            return method(config, optimiser="muon", beta2=0.95, weight_decay=0.1, clip_norm=1.0, ctc_weight=1.0)
+        case "paper", "tiny":  # the paper's own masks, dropout and warm-up are for a thousand hours
+            model = replace(config.model, local_kernel=0, activation="relu")
+            masks = Augment(frequency_width=10, time_masks=4, time_width=10)
+            config = method(config, optimiser="adam", beta2=0.98, weight_decay=0.0, clip_norm=10.0, ctc_weight=0.0)
+            config = method(config, learning_rate=1e-3, warmup=300, decay="inverse-sqrt")
+            return replace(config, model=model, vocab=Subwords(), augment=masks)
+    return config
 
 
 def changed_flags(config: Config) -> list[str]:

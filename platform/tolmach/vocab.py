@@ -20,6 +20,7 @@ from tolmach.modelcard import PIECES_FILE, SPLITTER_FILE
 FORMAT = 1
 _TAG = "<lang:{}>"
 _SPACE = "▁"
+_PRIVATE = 0xF0000
 
 
 class Tokens(abc.ABC):
@@ -54,16 +55,20 @@ class Vocabulary(Tokens):
         self._ids = {piece: number for number, piece in enumerate(pieces)}
         opening, closing = _TAG.split("{}")
         self.tags = {p[len(opening) : -len(closing)]: n for p, n in self._ids.items() if p.startswith(opening)}
+        # Characters that were added later pass the splitter as private ones, which fairseq's would not normalise.
+        added = [p for p in pieces if len(p) == 1 and self._splitter.is_unknown(self._splitter.piece_to_id(p))]
+        self._disguises = {ord(character): _PRIVATE + number for number, character in enumerate(added)}
+        self._ids |= {character.translate(self._disguises): self._ids[character] for character in added}
         self._silent = {*range(len(RESERVED)), *self.tags.values()}
 
     def __len__(self) -> int:
         return len(self.pieces)
 
     def encode(self, text: str) -> list[int]:
-        pieces = self._splitter.encode(text, out_type=str)
-        if len(self) > len(self._splitter):  # the splitter gives a run of characters that it lacks as one piece
-            pieces = [part for piece in pieces for part in ([piece] if piece in self._ids else piece)]
-        return [self._ids.get(piece, UNK) for piece in pieces]
+        pieces = self._splitter.encode(text.translate(self._disguises) if self._disguises else text, out_type=str)
+        # The splitter gives a run of characters that it lacks as one piece.
+        parts = (part for p in pieces for part in ([p] if p in self._ids or not self._ids.keys() & {*p} else p))
+        return [self._ids.get(part, UNK) for part in parts]
 
     def extended(self, sentences: Iterable[str], languages: Iterable[str]) -> "Vocabulary":
         """With the tags and the characters that it lacks, after those that it has."""

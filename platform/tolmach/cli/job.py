@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tyro.conf import Positional
 
 from tolmach.cli.flags import parse, plain_errors
-from tolmach.config import AnyConfig, Config, PaperConfig, Run, Search
+from tolmach.config import AnyConfig, Config, PaperConfig, Run, Search, flatten
 from tolmach.errors import InputError
 from tolmach.presets import PRESETS, following
 from tolmach.recipes import finetuning
@@ -22,9 +22,9 @@ def settings(kind: type[AnyConfig], prog: str, arguments: Sequence[str]) -> AnyC
     config = parse(kind, prog, arguments, usual := kind(**vars(PRESETS[named[-1] if named else "tiny"])))
     if config.recipe or config.pretrained:
         usual = following(replace(usual, recipe=config.recipe, pretrained=config.pretrained))
-        usual = finetuning.suited(usual, config.lora)
+        usual = finetuning.suited(usual, config)
         config = parse(kind, prog, arguments, usual)
-    finetuning.check_flags(config, usual)
+    finetuning.check_flags(config, dict(flatten(config).items() - flatten(usual).items()))
     return config
 
 

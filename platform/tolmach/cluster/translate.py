@@ -13,7 +13,7 @@ import ray
 import torch
 
 import tolmach
-from tolmach import copies, hub
+from tolmach import hub
 from tolmach.audio import AudioError
 from tolmach.checks import check_ranges
 from tolmach.cluster.capacity import offered
@@ -50,14 +50,15 @@ def on_ray(
     """What `Translator.timed` yields for these files and folders, from `workers` copies of the model."""
     check_ranges(Run(workers=workers, search=search))
     check_hears(card := ModelCard.load(local := tolmach.local_model(model)))
-    folder = Location.of(local if hub.is_named(model) else model)
+    is_folder = not hub.is_named(model) and Location.of(model).is_local  # else each node fetches its own copy
+    name = Location.of(local).text if is_folder else str(model)
     languages, files = targets(card, to), [file for path in audio for file in audio_in(path)]
     if not files:
         raise InputError("name at least one audio file or folder")
     here = Path.cwd()
     shared = [Path(os.path.commonpath([(here / file).parent for file in files]))]
     with (
-        connect(workers, [*shared, folder.path] if folder.is_local else shared) as cluster,
+        connect(workers, shared + [Path(name)] * is_folder) as cluster,
         Room.for_workers(cluster, say) as room,
     ):
         room.wait()
@@ -73,7 +74,7 @@ def on_ray(
         heard.context.target_max_block_size = _BLOCK_BYTES
         translated = heard.map_batches(
             _Worker,
-            fn_constructor_args=(folder, languages, search, sharing(cluster, cluster.workers)),
+            fn_constructor_args=(name, languages, search, sharing(cluster, cluster.workers)),
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=cluster.workers, max_tasks_in_flight_per_actor=2),
@@ -118,14 +119,14 @@ def _read(here: Path, card: ModelCard, cutting: Cutting, clips: int, files: list
 
 
 class _Worker:
-    def __init__(self, folder: Location, languages: list[str], search: Search, neighbours: int) -> None:
-        self._folder, self._languages, self._search = folder, languages, search
+    def __init__(self, name: str, languages: list[str], search: Search, neighbours: int) -> None:
+        self._name, self._languages, self._search = name, languages, search
         self._device = "cuda:0" if has_gpu() else "cpu"
         self._threads = own_cores(neighbours) if self._device == "cpu" else 1
 
     @functools.cached_property
     def _translator(self) -> Translator:
-        return Translator.load([copies.folder(self._folder)], self._device)
+        return tolmach.load(self._name, self._device)
 
     def __call__(self, block: pa.Table) -> pa.Table:
         torch.set_num_threads(self._threads)

@@ -74,7 +74,7 @@ def _read(root: Location, path: Location, audio_root: Location) -> pa.Table:
         **{name: column(rows, name) for name in ("speaker", *SPEAKER_TRAITS)},
         **{"clip": clip, "file": file, "part": part, "language": source, "target": target, "translation": translation},
         text=transcript,
-        transcribed=pc.or_(recognition, pc.is_in(source, source.filter(pc.not_equal(transcript, "")).unique())),
+        transcribed=pc.or_(recognition, pc.not_equal(transcript, "")),
         split=splits if splits is not None and pc.any(pc.not_equal(splits, "")).as_py() else split_of(path),
         table=path.under(root),
         labeller=column(rows, "labelled_by"),

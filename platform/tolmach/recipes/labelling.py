@@ -112,9 +112,13 @@ def _with_labels(draft: Draft, manifest: Manifest, labels: pa.Table, labeller: s
         **{name: pc.if_else(transcribes, "", labels[name]) for name in ("language", "text")},
         **{"utterance": clips, "split": "train", "labeller": labeller},
     )
-    # A clip that has got a text no longer needs the row that said no more than its split.
-    bare = pc.and_(pc.equal(draft.uses["language"], ""), pc.equal(draft.uses["labeller"], ""))
-    kept = draft.uses.filter(pc.invert(pc.and_(bare, pc.is_in(draft.uses["utterance"], clips.combine_chunks()))))
+    # A clip that has got a text no longer needs the row that left room for it, or said no more than its split.
+    old, new = (
+        pc.binary_join_element_wise(t["utterance"].cast(pa.string()), t["language"], " ") for t in (draft.uses, uses)
+    )
+    bare = pc.and_(pc.equal(draft.uses["language"], ""), pc.is_in(draft.uses["utterance"], clips.combine_chunks()))
+    filled = pc.and_(pc.or_(bare, pc.is_in(old, new.combine_chunks())), pc.equal(draft.uses["labeller"], ""))
+    kept = draft.uses.filter(pc.invert(filled))
     return Draft(
         with_columns(draft.utterances, text=transcripts), pa.concat_tables([kept, uses.select(USE).cast(kept.schema)])
     )

@@ -115,6 +115,13 @@ def read(name: str, config: Run) -> Manifest:
 
 def read_for_training(name: str, config: Config) -> Manifest:
     """A model that is fine-tuned goes on hearing at its own sample rate."""
+    if config.pretrained and not hub.is_named(config.pretrained):
+        out = places(name, config).results
+        origin = Location.of(
+            config.pretrained if "://" in config.pretrained else Path(config.pretrained).expanduser().resolve()
+        )
+        if f"{origin}/".startswith(f"{out}/"):
+            raise InputError(f"{config.pretrained} lies in {out}, whose results this would replace: use another --out")
     manifest = read(name, config)
     if not config.pretrained or finetuning.reads_text(config):
         return manifest

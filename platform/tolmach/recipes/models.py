@@ -50,8 +50,8 @@ class Models:
 
     def multilingual_st(self, name: str, tasks: Sequence[Task]) -> Stage:
         """From the multilingual ASR encoder, unless the corpus has no transcripts."""
-        transcribed = spoken_languages(self.corpus.manifest, self.config)
-        encoder = self._origin(text=False) or (self.multilingual_asr() if transcribed else None)
+        first = self.config.asr_first and spoken_languages(self.corpus.manifest, self.config)
+        encoder = self._origin(text=False) or (self.multilingual_asr() if first else None)
         return self._speech(f"{name}{self.suffix}", self._mixed(tasks), self.config.st, encoder)
 
     def mt(self, task: Task, add_reverse: bool) -> Stage:

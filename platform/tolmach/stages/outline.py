@@ -27,14 +27,13 @@ def outline(store: Location, stage: Stage, manifest: Manifest) -> tuple[ModelCar
         card = replace(card, sample_rate=None, tokens_per_frame=_TOKENS_PER_SOURCE_TOKEN)
     if not origin or not (before := origin.card):
         return replace(card, wav2vec2=wav2vec2.settings_of(origin.path) if origin else None), _learnt(store, stage), ctc
-    tasks = [task for task in before.tasks if task not in card.tasks] + card.tasks
-    card = replace(card, tasks=tasks, synthetic=card.synthetic or before.synthetic, wav2vec2=before.wav2vec2)
+    card = replace(card, synthetic=card.synthetic or before.synthetic, wav2vec2=before.wav2vec2)
     if not before.whisper:
         vocabulary = Vocabulary.load(origin.path).extended(_text(stage).to_pylist(), card.languages)
         return replace(card, languages=sorted(vocabulary.tags)), vocabulary, ctc
     before = before.knowing({language for task in stage.data.tasks for language in (task.source, task.target)})
     languages = sorted({*filter(before.writes, before.languages), *card.languages})
-    card = replace(before, languages=languages, tasks=tasks, synthetic=card.synthetic)
+    card = replace(before, languages=languages, tasks=card.tasks, synthetic=card.synthetic)
     return card, WhisperTokens(origin.path, card), None
 
 

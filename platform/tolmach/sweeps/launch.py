@@ -8,6 +8,7 @@ from tolmach.config import SweepConfig, as_text, flatten
 from tolmach.corpus.losses import check_some_audio
 from tolmach.errors import InputError
 from tolmach.recipes.entries import entry
+from tolmach.recipes.finetuning import check_flags
 from tolmach.recipes.launch import read_for_training, running
 from tolmach.sweeps.space import Trial, trials_of
 from tolmach.terminal import console_on
@@ -17,6 +18,9 @@ _OWN = ("vary", "trials", "seeds", "early_stop", "measure")  # these may change 
 
 def launch_sweep(name: str, config: SweepConfig) -> None:
     trials, config = trials_of(name, config), resolve(config)
+    check_flags(config, trials[0].values)
+    if any(bool(trial.config.lora) != bool(config.lora) for trial in trials):
+        raise InputError("LoRA has a learning rate of its own: add --lora 8, and sweep ranks above 0 alone")
     manifest, varied = read_for_training(name, config), list(trials[0].values)
     entry(config.system, manifest, replace(config, split="dev"))
     usual = entry(config.system, manifest, config)

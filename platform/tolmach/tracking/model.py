@@ -13,17 +13,19 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 import tolmach
 from tolmach.config import Search
 from tolmach.errors import InputError
+from tolmach.modelcard import ModelCard
 
 
 def log_model(client: MlflowClient, run_id: str, folder: Path, name: str) -> None:
     options = ParamSchema([ParamSpec("to", "string", ""), ParamSpec("beam", "long", Search.beam)])
+    extra = "[pretrained]" * ModelCard.load(folder).reads_samples
     with tempfile.TemporaryDirectory() as scratch:
         mlflow.pyfunc.save_model(
             f"{scratch}/model",
             loader_module=__name__,
             data_path=str(folder),
             signature=ModelSignature(outputs=Schema([ColSpec("string")]), params=options),
-            pip_requirements=[f"tolmach>={tolmach.__version__}"],
+            pip_requirements=[f"tolmach{extra}>={tolmach.__version__}"],
         )
         client.log_artifacts(run_id, f"{scratch}/model", name)
 

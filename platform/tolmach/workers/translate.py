@@ -144,7 +144,7 @@ class Translator:
             size = max(1, room // max(_SHORTEST_COUNTED, frames[clips[-1]]))
             for start in range(0, len(wanted), size):
                 part = wanted[start : start + size]
-                requests = [Request(row, self.vocabulary.prompt(to, sources[row]), limits[row]) for row, to in part]
+                requests = [Request(row, self._prompt(to, sources[row]), limits[row]) for row, to in part]
                 best = beam_search(heard, requests, search, self._rules)
                 for (row, language), (tokens, score, cut) in zip(part, best, strict=True):
                     found[clips[row], language] = Translation(self.vocabulary.decode(tokens), score, cut)
@@ -171,6 +171,9 @@ class Translator:
     @property
     def _rules(self) -> Rules:
         return Rules(self.card.scores_tag)
+
+    def _prompt(self, target: str, source: str | None) -> list[int]:
+        return self.vocabulary.prompt(target, source)
 
     def _sources(self, heard: Encoded, spoken: Sequence[str | None]) -> Sequence[str | None]:
         return spoken

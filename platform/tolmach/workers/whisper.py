@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -71,6 +72,11 @@ class WhisperTranslator(Translator):
         room = torch.cuda.mem_get_info(device)[0] // 4 if on_gpu else _BYTES_ON_CPU
         return max(1, min(room // each, _MOST_ON_GPU if on_gpu else _MOST_ON_CPU))
 
+    def _prompt(self, target: str, source: str | None) -> list[int]:
+        if source and not self.card.tasks and primary(target) not in ("en", primary(source)):
+            _warn_of(target)
+        return super()._prompt(target, source)
+
     def _sources(self, heard: Encoded, spoken: Sequence[str | None]) -> Sequence[str | None]:
         """Where it is not given, or Whisper lacks it: the likeliest of those that it has learnt to put into English."""
         if all(known := [language and self.card.writes(language) for language in spoken]):
@@ -81,6 +87,13 @@ class WhisperTranslator(Translator):
         first = Memory(self.models[0].decoder, heard, clips, 1).next(prompts[:1, :1].expand(len(clips), 1))
         guesses = first[:, 0, prompts[:, 1]].argmax(1).tolist()
         return [given if sure else choices[guess] for given, sure, guess in zip(spoken, known, guesses, strict=True)]
+
+
+@functools.cache
+def _warn_of(target: str) -> None:
+    """It is no error, since Whisper's guess at a short clip's language is often wrong."""
+    said = f"note: some speech seems not to be in {target}, and the published Whisper translates into English alone"
+    logging.getLogger(__name__).warning(said)
 
 
 def _windows(clip: NDArray[Any]) -> list[NDArray[Any]]:
