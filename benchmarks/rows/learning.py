@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,12 @@ from rows.environments import KEEP_MEMORY, python_of, start
 from rows.race import US, Result, Setting, result
 from tolmach.corpus.layouts import read_corpus
 from tolmach.fairseq import import_fairseq
-from tolmach.presets import PRESETS
+from tolmach.presets import PRESETS, following
 from tolmach.scoring.metrics import bleu
 from tolmach.workers.translate import Translator
 
-_TINY = PRESETS["tiny"]
-_SHARES_OF_STEPS = (0.125, 0.18, 0.25, 0.35, 0.5, 0.7, 1)
+_TINY = following(replace(PRESETS["tiny"], recipe="strong"))
+_SHARES_OF_STEPS = (0.25, 0.35, 0.5, 0.7, 1)
 _GOAL = 45  # fairseq levels off at 47, where chance would decide its time
 _AVERAGED = 10
 _THREADS = {"OMP_NUM_THREADS": "1"}  # at this size, faster than more
@@ -70,9 +71,9 @@ def _fairseq(corpus: Path, work: Path, seed: int) -> list[tuple[float, float]]:
 def _tolmach(corpus: Path, work: Path, seed: int, share: float) -> tuple[float, float]:
     """The rate falls to zero over a job's steps, so each length is a job of its own, from an empty cache."""
     shutil.rmtree(work / "cache", ignore_errors=True)
-    steps = [f"--{stage}.steps={round(getattr(_TINY, stage).steps * share)}" for stage in ("asr", "st")]
+    flags = ["--preset=tiny", "--recipe=strong", f"--steps={round(_TINY.st.steps * share)}"]
     began = time.time()
-    if job.start("a2a", work, ["--corpus", corpus, "--preset=tiny", "--split=dev", "--seed", seed, *steps]).wait():
+    if job.start("a2a", work, ["--corpus", corpus, "--split=dev", "--seed", seed, *flags]).wait():
         raise job.failure(work)
     (weights,) = work.glob("cache/st-*/model/model.safetensors")
     return weights.stat().st_mtime - began, _dev_bleu(Translator.load([weights.parent], "cpu"), corpus)

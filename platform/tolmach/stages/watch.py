@@ -11,11 +11,14 @@ from tolmach.stages.describe import Stage
 
 _LONG_STAGE_FRAMES = 10**9
 _FEW_ROWS, _MANY_ROWS = 25, 200  # for each task, in a short stage and in a long one
+_FEWEST_ROWS, _WHISPER_ROW_FRAMES = 8, 10**5
 
 
 def dev_sample(stage: Stage) -> pa.Table:
     training, task = stage.method.training, stage.dev.rows["task"].to_numpy()
     most = _MANY_ROWS if training.steps * stage.step_length >= _LONG_STAGE_FRAMES else _FEW_ROWS
+    if stage.origin and stage.origin.family == "whisper":  # it decodes 30 seconds, however short the clip
+        most = min(most, max(_FEWEST_ROWS, training.steps * stage.step_length // _WHISPER_ROW_FRAMES))
     each = (np.flatnonzero(task == number) for number in range(len(stage.dev.tasks)))
     chosen = [rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)] for rows in each]
     sample = stage.dev.rows.take(np.concatenate([np.empty(0, int), *chosen]))
