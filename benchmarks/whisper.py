@@ -132,7 +132,7 @@ def main() -> None:
             own.add_argument("--every", type=int, default=1, help="decode only every so many rows")
         else:
             own.add_argument("--precision", choices=["bf16", "fp32"], default="bf16")
-            own.add_argument("--attention", choices=["sdpa", "eager"], default="sdpa", help="the peer's")
+            own.add_argument("--attention", choices=["eager", "sdpa"], default="eager", help="the peer's")
         own.add_argument("corpus", type=lambda path: Path(path).resolve())
     flags, more = parser.parse_known_args()
     flags.more = more  # the job's own

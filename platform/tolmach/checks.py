@@ -12,6 +12,7 @@ _POSITIVE = {
     *("steps", "workers", "temperature", "pass_frames", "width", "feed_forward", "heads", "encoder_layers"),
     *("decoder_layers", "channels", "size", "batch_frames", "bucket_frames", "learning_rate"),
     *("clip_norm", "checkpoint_every", "average", "beam", "vocab_size", "min_workers", "checkpoint_minutes", "targets"),
+    "checkpoints",
 }
 _BELOW = {
     "beta2": 1,

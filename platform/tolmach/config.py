@@ -109,7 +109,9 @@ class Training:
     freeze_encoder: int = 0
     """Steps for which a pretrained encoder stays fixed."""
     checkpoint_every: int = 1000
-    """Steps between checkpoints; at most a tenth of the stage."""
+    """Most steps between checkpoints."""
+    checkpoints: int = 10
+    """Fewest checkpoints in the stage."""
     keep: Literal["average", "best"] = "average"
     """The final model is the mean of the last checkpoints, or the one with the lowest loss on the whole dev set."""
     average: int = 5
@@ -304,15 +306,16 @@ def flatten(settings: Any) -> dict[str, Any]:
     return flat
 
 
-def deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a job's flattened settings that its result depends on. A recipe only sets others.
+def as_hashed(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the later additions that are at their defaults, so that what earlier releases stored keeps its name."""
+    later = {"checkpoints": Training.checkpoints, "asr_first": Config.asr_first}
+    return {name: v for name, v in settings.items() if (name.rpartition(".")[2], v) not in list(later.items())}
 
-    Settings that 0.3.0 lacked are left out at their defaults, so that its runs and trials are recognised.
-    """
+
+def deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a job's flattened settings that its result depends on. A recipe only sets others."""
     idle = PRACTICAL | {"recipe"} | (set() if settings.get("pretrained") else {"pretrained", "lora", "encoder_rate"})
-    return {
-        name: value for name, value in settings.items() if name not in idle and (name, value) != ("asr_first", True)
-    }
+    return {name: value for name, value in as_hashed(settings).items() if name not in idle}
 
 
 def as_text(value: object) -> str:

@@ -16,7 +16,8 @@ State = dict[str, Any]
 
 def is_due(settings: Training, step: int) -> bool:
     """Checkpoints are counted back from the last step, so that the averaged ones are evenly spaced."""
-    return (settings.steps - step) % max(1, min(settings.checkpoint_every, settings.steps // 10)) == 0
+    apart = min(settings.checkpoint_every, settings.steps // settings.checkpoints)
+    return (settings.steps - step) % max(1, apart) == 0
 
 
 def state_of(learner: Learner, dev_nll: float | None, wanted: bool = True) -> State | None:

@@ -14,7 +14,7 @@ import torch
 
 from tolmach import vocab
 from tolmach.cache import obtain
-from tolmach.config import UNCHANGED, TextTraining
+from tolmach.config import UNCHANGED, TextTraining, as_hashed
 from tolmach.core import checkpoint
 from tolmach.core.batch import Batch, pack
 from tolmach.core.layout import Layout
@@ -62,7 +62,9 @@ def trained_reader(
     text: pa.ChunkedArray, language: str, settings: TextTraining, cache: Path, advance: Callable[[int, str], None]
 ) -> Reader:
     """The model is kept in the cache, and its training resumes there."""
-    deciding = {name: value for name, value in vars(settings).items() if name != "targets"}  # text shares no clips
+    deciding = {
+        name: value for name, value in as_hashed(vars(settings)).items() if name != "targets"
+    }  # text shares no clips
     inputs = [vocab.FORMAT, checkpoint.FORMAT, digest(text), language, deciding]
     folder = obtain(cache, "lm", inputs, functools.partial(_train, text, language, settings, advance)).path
     return functools.partial(_read, folder / MODEL_FOLDER, language)

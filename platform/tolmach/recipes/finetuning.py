@@ -49,7 +49,7 @@ def suited(config: AnyConfig, asked: Config) -> AnyConfig:
         warmup = (asked.steps or (steps if typed.steps == stage.steps else typed.steps)) // 10
         stage = replace(stage, steps=steps, batch_frames=min(frames, stage.batch_frames), warmup=warmup)
         stage = replace(stage, optimiser="adam", beta2=0.98, learning_rate=rate, decay="linear", clip_norm=1.0)
-        stage = replace(stage, weight_decay=0.0, ctc_weight=0.0, freeze_encoder=0)
+        stage = replace(stage, weight_decay=0.0, ctc_weight=0.0, freeze_encoder=0, checkpoints=4, average=1)
         return replace(stage, dropout=0.0, label_smoothing=0.0) if card.whisper else stage
 
     stages = ("mt", "multi_mt") if card.architecture.reads_text else ("asr", "st")

@@ -7,7 +7,17 @@ import pyarrow.compute as pc
 
 from tolmach import cache, features, vocab
 from tolmach.audio import RATE
-from tolmach.config import UNCHANGED, Architecture, Augment, Config, Pretraining, Subwords, TextTraining, Training
+from tolmach.config import (
+    UNCHANGED,
+    Architecture,
+    Augment,
+    Config,
+    Pretraining,
+    Subwords,
+    TextTraining,
+    Training,
+    as_hashed,
+)
 from tolmach.core import checkpoint
 from tolmach.core.fbank import FRAMES_PER_SECOND
 from tolmach.corpus.selection import Selection
@@ -115,6 +125,7 @@ def describe(
     if origin and (card := origin.card):
         method = replace(method, model=card.architecture)
     hashed = asdict(method if len(data.tasks) > 1 else replace(method, temperature=1.0))
+    hashed["training"] = as_hashed(hashed["training"])
     if training.targets == 1 or method.model.reads_text or len({task.source for task in data.tasks}) == len(data.tasks):
         del hashed["training"]["targets"]  # no clip is shared
     inputs: dict[str, object] = {
