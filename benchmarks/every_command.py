@@ -9,8 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from rows.environments import ROOT
-
+_SHARED = Path(__file__).resolve().parents[2] / "shared"
 _TEXT = "text/st.en-de"
 _COMMANDS = (
     "corpus stats digits",
@@ -43,7 +42,7 @@ def _timed(command: list[str], work: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--data", type=Path, default=os.environ.get("TOLMACH_TEST_DATA", ROOT.parent / "shared"))
+    parser.add_argument("--data", type=Path, default=os.environ.get("TOLMACH_TEST_DATA", _SHARED))
     parser.add_argument("--scales", nargs="+", default=["0.5", "5"])
     flags = parser.parse_args()
     paths = {"model": flags.model.resolve(), "fairseq": flags.data.resolve() / "reference/fairseq"}

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -118,7 +119,8 @@ def _powers(wave: Wave, rate: int) -> NDArray[Any]:
     edges = np.unique(np.searchsorted(np.fft.rfftfreq(len(window), 1 / rate), np.minimum(_BANDS, rate / 2.1)))
     parts = []
     for part in np.array_split(frames, 1 + frames.size // 2**19):
-        spectrum = np.fft.rfft((part - part.mean(1, keepdims=True)) * window)[:, : edges[-1]]
+        windowed = torch.from_numpy((part - part.mean(1, keepdims=True)) * window)
+        spectrum = torch.fft.rfft(windowed).numpy()[:, : edges[-1]]  # numpy's takes five times as long
         parts.append(np.add.reduceat(np.abs(spectrum) ** 2, edges[:-1], 1))
     rounding = np.diff(edges) * np.square(window).sum() * _NOTHING**2 / 3
     return _around(np.concatenate(parts), _SMOOTHING).mean(-1) + rounding
