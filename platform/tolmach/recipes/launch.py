@@ -41,7 +41,9 @@ def launch(system: str, config: Config) -> None:
     config = resolve(config)
     manifest = read_for_training(system, config)
     chosen = entry(system, manifest, config)
-    _launch(system, config, manifest, [chosen], f"{chosen.system.summary}: {names(chosen.trained)}")
+    summary = chosen.system.summary
+    summary = f"{summary.partition(', from ')[0]}, from {config.pretrained}" if config.pretrained else summary
+    _launch(system, config, manifest, [chosen], f"{summary}: {names(chosen.trained)}")
 
 
 def launch_paper(config: PaperConfig) -> None:
