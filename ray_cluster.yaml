@@ -64,7 +64,7 @@ initialization_commands:
 
 setup_commands:
   - python3 -m venv ~/venv
-  - cd ~/tolmach && ~/venv/bin/python -m pip install --quiet --no-cache-dir --constraint constraints.txt . boto3
+  - cd ~/tolmach && ~/venv/bin/python -m pip install --quiet --no-cache-dir --constraint constraints.txt ".[pretrained]" boto3
   - grep -qs environment.sh ~/.bashrc || echo '. ~/tolmach/deploy/aws/environment.sh' >>~/.bashrc
 head_setup_commands: []  # else Ray adds an unpinned install of its own
 

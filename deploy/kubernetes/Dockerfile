@@ -8,7 +8,7 @@ WORKDIR /home/tolmach
 
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY platform platform
-RUN python -m pip install --quiet --no-cache-dir --constraint constraints.txt . boto3
+RUN python -m pip install --quiet --no-cache-dir --constraint constraints.txt ".[pretrained]" boto3
 COPY jobs jobs
 COPY tuning tuning
 COPY deploy deploy

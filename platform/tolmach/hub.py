@@ -37,8 +37,9 @@ def fetch(name: str) -> Path:
     except InputError:
         raise
     except (OSError, ValueError) as error:
-        reason = str(error).strip().partition("\n")[0][:200]
-        raise InputError(f"{name} is no folder, and the Hugging Face Hub does not give it: {reason}") from None
+        reason = " ".join(str(error).split())[:400]
+        fault = f"{name} is no folder, and the Hugging Face Hub does not give it; is it spelt right?"
+        raise InputError(f"{fault} {reason}") from None
     return folder
 
 

@@ -22,6 +22,7 @@ FILES = (
     *("added_tokens.json", "special_tokens_map.json"),
 )
 _MAX_TOKENS = 1023
+_NOT_THERE = "it does not exist. A name on the Hub has its owner, as in openai/whisper-small"
 _WHISPER_SPELLINGS = {"nb": "no", "jv": "jw", "fil": "tl"}
 
 Family = Literal["tolmach", "whisper", "wav2vec2"]
@@ -37,6 +38,9 @@ def read_json(path: Path) -> dict[str, Any]:
 def family_of(folder: Path) -> Family:
     if not (path := folder / CARD_FILE).is_file():
         hint = f"; did you mean {folder / 'model'}?" if (folder / "model" / CARD_FILE).is_file() else ""
+        if not folder.is_dir():
+            why = "`tolmach import-fairseq` makes one of a checkpoint" if folder.exists() else _NOT_THERE
+            raise InputError(f"{folder} is not a model's folder: {why}")
         raise InputError(f"{folder} is not a model's folder: it has no {CARD_FILE}{hint}")
     if (family := read_json(path).get("model_type", "tolmach")) not in ("tolmach", "whisper", "wav2vec2"):
         raise InputError(f"{folder} is a {family} model: Tolmach takes its own models, Whisper and wav2vec 2.0")

@@ -141,6 +141,15 @@ def test_a_job_fine_tunes_whisper_from_english_and_transformers_writes_the_same(
     assert tolmach.load(run / "model").translate(tones([0, 1]), "de", rate=16_000)
 
 
+def test_whisper_learns_to_hear_a_language_that_it_lacks(tuned, small_whisper, tmp_path):
+    root = write_corpus(tmp_path / "corpus", 4, 1, {"fr": ["en"]})
+    (root / "fr/covost_v2.fr_en.tsv").rename(root / "fr/covost_v2.kab_en.tsv")
+    (root / "fr").rename(root / "kab")
+    model = tolmach.load(tuned(f"--pretrained {small_whisper} --st.steps 2"))
+    assert model.vocabulary.prompt("en", "kab")[1] == 50357  # Sundanese's token
+    assert "su" not in model.languages
+
+
 def test_a_whisper_for_english_alone_is_refused(small_whisper, tmp_path):
     (tmp_path / "config.json").write_bytes((small_whisper / "config.json").read_bytes())
     (tmp_path / "generation_config.json").write_text(json.dumps({"is_multilingual": False}))

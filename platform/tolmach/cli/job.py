@@ -19,11 +19,11 @@ def settings(kind: type[AnyConfig], prog: str, arguments: Sequence[str]) -> AnyC
     """The defaults that the preset, the recipe and any pretrained model give, changed by the other flags."""
     words = [word for argument in arguments for word in argument.split("=", 1)]
     named = [value for flag, value in itertools.pairwise(words) if flag == "--preset" and value in PRESETS]
-    config = parse(kind, prog, arguments, usual := kind(**vars(PRESETS[named[-1] if named else "tiny"])))
-    if config.recipe or config.pretrained:
-        usual = following(replace(usual, recipe=config.recipe, pretrained=config.pretrained))
-        usual = finetuning.suited(usual, config)
-        config = parse(kind, prog, arguments, usual)
+    usual = kind(**vars(PRESETS[named[-1] if named else "tiny"]))
+    if {"--recipe", "--pretrained"} & set(words):
+        asked = parse(kind, prog, [word for word in arguments if word not in ("-h", "--help")], usual)
+        usual = finetuning.suited(following(replace(usual, recipe=asked.recipe, pretrained=asked.pretrained)), asked)
+    config = parse(kind, prog, arguments, usual)
     finetuning.check_flags(config, dict(flatten(config).items() - flatten(usual).items()))
     return config
 

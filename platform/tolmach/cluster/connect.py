@@ -1,6 +1,7 @@
 """Join the cluster that the job was submitted to, or start one that stays on this machine."""
 
 import contextlib
+import gc
 import os
 import secrets
 import site
@@ -49,7 +50,9 @@ def connect(
                 # Ray would end the process under that thread, before the error is told. It shuts down at the exit.
                 global_worker_stdstream_dispatcher.remove_handler("ray_print_logs")
             else:
+                gc.disable()  # if another thread frees one of Ray's objects meanwhile, Ray ends the process
                 ray.shutdown()
+                gc.enable()
 
 
 def _join() -> None:

@@ -40,7 +40,7 @@ def _obstacle(card: ModelCard) -> str | None:
     if (shape := card.architecture).reads_text:
         return "it is a text model"
     if shape.local_kernel:
-        return "its encoder layers have convolutions; train with preset s, m or l, or with --model.local-kernel 0"
+        return "its encoder layers have convolutions; train with --recipe paper, or with --model.local-kernel 0"
     return None
 
 

@@ -109,6 +109,7 @@ def _entry(name: str, system: System, manifest: Manifest, config: Config) -> Ent
         tasks = [t for t in present if system.covers(t) and (t.languages in reversible or not system.needs_reverse)]
         if not tasks:
             hint = "`tolmach corpus split` makes dev and test sets, given three speakers"
+            hint = "a model's labels are no references: add a corpus that has some" if manifest.labelled else hint
             hint = "a direction needs both its languages chosen" if config.languages else hint * (split != "train")
             hint = f"it has them for {names(present)}" if present else hint
             others = f"; {hint}" * bool(hint)

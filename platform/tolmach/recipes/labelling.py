@@ -48,11 +48,15 @@ def launch_labelling(model: str, to: Sequence[str], config: Run) -> None:
         found = search(job, corpus, [within_reach(job.places.cache, model)], asked)
         usable = pc.fill_null(pc.and_not(pc.not_equal(found["hypothesis"], ""), found["cut"]), False)
         labels = with_columns(asked, text=found["hypothesis"]).filter(usable)
+        if not len(labels):
+            raise InputError(f"{model} gave no usable label: each clip is unreadable, or its text empty or endless")
         write_table(job.places.out / LABELLED_FILE, _with_labels(draft, manifest, labels, _name(model)))
         for (source, target), count in Counter(
             zip(*labels.select(["spoken", "language"]).to_pydict().values(), strict=True)
         ).items():
             job.console.print(f"labelled {count:,} clips in {source} with text in {target}")
+        if held := pc.sum(pc.not_equal(manifest.utterances["split"], "train")).as_py():
+            job.console.print(f"kept     {held:,} dev and test clips as they are: references must be by people")
         if lost := len(asked) - len(labels):
             job.console.print(f"left out {lost:,} labels: the clip is unreadable, or the text is empty or never ended")
         job.console.print(
@@ -80,7 +84,11 @@ def _unlabelled(manifest: Manifest, card: ModelCard, targets: Sequence[str]) -> 
             else:
                 unknown.append(task)
     if not found:
-        why = f"the model has not learnt {names(unknown)}" if unknown else "no training clip lacks such a text"
+        why = (
+            f"the model has not learnt {names(unknown)}; fine-tune it on some such texts"
+            if unknown
+            else "no training clip lacks such a text"
+        )
         raise InputError(
             f"nothing can be labelled in {' '.join(targets)}: {why}" + " but has a transcript" * (text and not unknown)
         )

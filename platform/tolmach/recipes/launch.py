@@ -55,7 +55,7 @@ def launch_paper(config: PaperConfig) -> None:
 
 
 def _launch(name: str, config: Config, manifest: Manifest, entries: Sequence[Entry], plan: str) -> None:
-    plan = f"preset {config.preset}, {plan}"
+    plan = f"preset {config.preset}{f', recipe {config.recipe}' * bool(config.recipe)}, {plan}"
     if languages_heard(entries, manifest):
         check_some_audio(manifest)
     if config.dry_run:

@@ -40,6 +40,8 @@ def decode(job: Job[Run], corpus: Corpus, what: Decoding) -> pa.Table:
     """
     manifest, tasks = corpus.manifest, what.tasks
     rows = manifest.rows(tasks, job.config.scored_split, extended=True)
+    if job.config.split == "train":  # a corpus may leave room there for texts that it does not have yet
+        rows = rows.filter(pc.field("text") != "")
     spoken = manifest.utterances.take(rows["utterance"])
     targets = pa.array([task.target for task in tasks]).take(rows["task"])
     wanted = pa.table({"utterance": rows["utterance"], "language": targets, "spoken": spoken["language"]})

@@ -32,7 +32,7 @@ def outline(store: Location, stage: Stage, manifest: Manifest) -> tuple[ModelCar
         vocabulary = Vocabulary.load(origin.path).extended(_text(stage).to_pylist(), card.languages)
         return replace(card, languages=sorted(vocabulary.tags)), vocabulary, ctc
     before = before.knowing({language for task in stage.data.tasks for language in (task.source, task.target)})
-    languages = sorted({*filter(before.writes, before.languages), *card.languages})
+    languages = sorted({*filter(before.whisper_code, before.languages), *card.languages})
     card = replace(before, languages=languages, tasks=card.tasks, synthetic=card.synthetic)
     return card, WhisperTokens(origin.path, card), None
 
