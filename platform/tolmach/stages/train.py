@@ -120,7 +120,7 @@ def _fit(
     check: Check,
 ) -> None:
     fit, loader = work_of(stage, corpus, job.places.cache, job.config)
-    folder, settings, text, sample = stage.folder, fit.settings, stage.method.model.reads_text, dev_sample(stage)
+    folder, settings, text = stage.folder, fit.settings, stage.method.model.reads_text
     dev_loss, logged = "", False
 
     def resume() -> Fit:
@@ -134,9 +134,8 @@ def _fit(
     def listen(report: tuple[int, dict[str, float], list[str]]) -> None:
         nonlocal dev_loss
         step, measures, hypotheses = report
-        curves.extend(
-            folder, point := Point(measures | (dev_scores(stage, sample, hypotheses) if hypotheses else {}), step)
-        )
+        scores = dev_scores(stage, fit.sample.rows, hypotheses) if fit.sample and hypotheses else {}
+        curves.extend(folder, point := Point(measures | scores, step))
         log([point])
         dev_loss = f", on dev {measures['dev_nll']:.2f}" if "dev_nll" in measures else dev_loss
         pace = f"{measures['frames_per_second']:,.0f} {'tokens' if text else 'frames'}/s"

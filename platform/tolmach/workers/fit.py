@@ -13,11 +13,10 @@ from tolmach.config import Precision, Training
 from tolmach.core import checkpoint
 from tolmach.core.batch import Batch
 from tolmach.core.loop import LAVISH, Learner, Thrift, learning_rate
-from tolmach.core.model import Model
 from tolmach.errors import InputError
 from tolmach.loader import Loader
 from tolmach.modelcard import ModelCard
-from tolmach.saved import load_weights
+from tolmach.saved import load_weights, new_model
 from tolmach.storage import Location, Place
 from tolmach.vocab import Tokens
 from tolmach.workers.checkpoints import Checkpoints
@@ -114,7 +113,7 @@ class Fit:
         if self.origin:
             model = self.origin.model(self.card, len(self.vocabulary), self.settings.learning_rate)
         else:
-            model = Model(self.card.architecture, len(self.vocabulary), self.card.ctc_tokens)
+            model = new_model(self.card, len(self.vocabulary))
         if self.encoder and not self.start:
             taken = ("encoder.", "ctc.") if self.takes_ctc else "encoder."
             pretrained = {
