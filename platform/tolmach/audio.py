@@ -128,7 +128,8 @@ def checked(samples: NDArray[np.floating], rate: int, name: object) -> Wave:
     check_length(len(samples) if samples.size else 0, rate, name)
     if not (np.abs(samples) < 1e6).all():
         raise AudioError(name, "audio holds samples that are not finite, or far outside -1 to 1")
-    mono = samples if samples.ndim == 1 else samples @ np.full(samples.shape[1], 1 / samples.shape[1], samples.dtype)
+    channels = samples.size // len(samples)
+    mono = samples.ravel() if channels == 1 else samples @ np.full(channels, 1 / channels, samples.dtype)
     return np.ascontiguousarray(mono, np.float32)
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -44,6 +45,18 @@ def test_each_file_gets_one_line_in_order_although_one_is_bad(capsys):
         run("--to zh de long.wav in")
     out, errors = capsys.readouterr()
     assert out.splitlines() == [f"{ZH}{ZH}\t{DE} {DE}", f"{ZH}\t{DE}", f"{ZH}\t{DE}", "\t", f"{ZH}\t{DE}", "\t"]
+    assert errors == "error: in/bad.mp3: audio is empty\n"
+
+
+def test_files_that_other_processes_read_keep_their_order_and_their_errors(capsys, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3), raising=False)
+    monkeypatch.setattr("tolmach.longform.readers._FEWEST_FILES", 2)
+    Path("in/bad.mp3").touch()
+    soundfile.write("long.wav", np.tile(np.pad(CLIP, (16_000, 0)), 12), 16_000)  # more pieces than a message holds
+    with pytest.raises(tolmach.InputError, match="1 of 7 files could not be read"):
+        run("--to zh long.wav in long.wav")
+    out, errors = capsys.readouterr()
+    assert out.splitlines() == [ZH * 12, ZH, ZH, "", ZH, "", ZH * 12]
     assert errors == "error: in/bad.mp3: audio is empty\n"
 
 

@@ -80,8 +80,13 @@ class Translate:
     def _translating(self, files: list[Path], languages: list[str]) -> Iterator[tuple[Iterator[Timed], TextIO, TextIO]]:
         """The results, and this command's standard output and error."""
         if self.workers is None:
-            results = tolmach.load(self.model).timed(files, languages, beam=self.beam, **vars(self.cutting))
-            yield results, sys.stdout, sys.stderr
+            from tolmach.core.cpu import keep_memory
+            from tolmach.longform.readers import listen_ahead
+
+            keep_memory()
+            model = tolmach.load(self.model)
+            heard = listen_ahead(files, model.card, self.cutting, model.clips_at_once)
+            yield model.of_pieces(heard, languages, Search(self.beam)), sys.stdout, sys.stderr
             sys.stdout.flush()
             return
         from tolmach.terminal import quiet_console

@@ -3,6 +3,7 @@
 Speech is what rises above the steady sound around it. Levels are compared, so a recording's gain does not matter.
 """
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -75,8 +76,9 @@ def _whole(wave: Wave, rate: int, pause: int) -> Iterator[Span]:
 
 
 def _audible(wave: Wave, start: int, end: int) -> tuple[int, int]:
-    heard = np.flatnonzero(np.abs(wave[start:end]) >= _NOTHING)
-    return (start + int(heard[0]), start + int(heard[-1]) + 1) if len(heard) else (start, start)
+    if not (heard := np.abs(wave[start:end]) >= _NOTHING).any():
+        return start, start
+    return start + int(heard.argmax()), start + len(heard) - int(heard[::-1].argmax())
 
 
 def _pieces(powers: NDArray[Any], done: int, longest: int, pause: int) -> Iterator[tuple[int, int]]:
@@ -110,19 +112,25 @@ def _stretches(powers: NDArray[Any], pause: int) -> Iterator[tuple[int, int]]:
             yield max(0, start - margin), min(len(levels), end + margin)
 
 
+@functools.cache
+def _filters(rate: int) -> tuple[torch.Tensor, torch.Tensor, NDArray[Any]]:
+    """The window; the band of each frequency's real and imaginary part; and each band's power of 16-bit rounding."""
+    window = np.hanning(3 * (rate // _PER_SECOND)).astype(np.float32)
+    edges = np.unique(np.searchsorted(np.fft.rfftfreq(len(window), 1 / rate), np.minimum(_BANDS, rate / 2.1)))
+    frequencies = np.arange(2 * edges[-1])[:, None] // 2
+    bands = torch.from_numpy((edges[:-1] <= frequencies) & (frequencies < edges[1:])).float()
+    return torch.from_numpy(window), bands, np.diff(edges) * np.square(window).sum() * _NOTHING**2 / 3
+
+
 def _powers(wave: Wave, rate: int) -> NDArray[Any]:
     """The smoothed power (frames, bands), never below that of 16-bit rounding."""
     hop = rate // _PER_SECOND
-    padded = np.pad(wave, (hop, 2 * hop - 1), "reflect")
-    window = np.hanning(3 * hop).astype(np.float32)
-    frames = sliding_window_view(padded, len(window))[::hop]
-    edges = np.unique(np.searchsorted(np.fft.rfftfreq(len(window), 1 / rate), np.minimum(_BANDS, rate / 2.1)))
+    window, bands, rounding = _filters(rate)
+    frames = torch.from_numpy(np.pad(wave, (hop, 2 * hop - 1), "reflect")).unfold(0, len(window), hop)
     parts = []
-    for part in np.array_split(frames, 1 + frames.size // 2**19):
-        windowed = torch.from_numpy((part - part.mean(1, keepdims=True)) * window)
-        spectrum = torch.fft.rfft(windowed).numpy()[:, : edges[-1]]  # numpy's takes five times as long
-        parts.append(np.add.reduceat(np.abs(spectrum) ** 2, edges[:-1], 1))
-    rounding = np.diff(edges) * np.square(window).sum() * _NOTHING**2 / 3
+    for part in frames.split(2**19 // len(window)):
+        spectrum = torch.fft.rfft((part - part.mean(1, keepdim=True)).mul_(window))  # numpy's takes five times as long
+        parts.append((torch.view_as_real(spectrum).flatten(1)[:, : len(bands)].square() @ bands).numpy())
     return _around(np.concatenate(parts), _SMOOTHING).mean(-1) + rounding
 
 

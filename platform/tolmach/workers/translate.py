@@ -115,8 +115,11 @@ class Translator:
     def _timed(
         self, clips: Iterable[Audio], languages: list[str], search: Search, cutting: Cutting, rate: int | None
     ) -> Iterator[Timed]:
-        heard = batched(listen(clips, rate, self.card, cutting), self.clips_at_once)
-        return gather((part for batch in heard for part in self.segments(batch, languages, search)), languages)
+        return self.of_pieces(listen(clips, rate, self.card, cutting), languages, search)
+
+    def of_pieces(self, heard: Iterable[Piece | End], languages: list[str], search: Search) -> Iterator[Timed]:
+        batches = batched(heard, self.clips_at_once)
+        return gather((part for batch in batches for part in self.segments(batch, languages, search)), languages)
 
     def segments(self, batch: Sequence[Piece | End], languages: list[str], search: Search) -> list[Segment | End]:
         """The batch, with each piece translated."""
