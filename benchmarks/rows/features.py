@@ -13,10 +13,12 @@ import torch
 from rows.environments import serving
 from rows.race import US, Result, Setting, result, seconds
 from tolmach import audio
+from tolmach.core.cpu import keep_memory
 from tolmach.features import shards
 
 
 def _write(cache: Path, paths: list[str]) -> None:
+    keep_memory()
     for shard in shards(cache, pa.table({"clip": paths, "file": paths, "part": [""] * len(paths)}), stored=True):
         shard.write()
 

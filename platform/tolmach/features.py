@@ -49,15 +49,16 @@ class Shard:
     def folder(self) -> Location:
         return cache.locate(self.store, "shard", self._inputs)
 
+    @property
+    def is_local(self) -> bool:
+        return self.folder.is_local and not any("://" in file for file, _ in self.clips)
+
     def write(self) -> int:
         """Extract the features, unless that is done. Returns the number of clips."""
         cache.obtain(self.store, "shard", self._inputs, self._extract, alone=False)
         return len(self.clips)
 
     def _extract(self, folder: Path) -> None:
-        from tolmach.core.cpu import keep_memory
-
-        keep_memory()
         index: list[dict[str, object]] = []
         reader = recordings.Reader()
         with artifacts.replacing(folder / _VALUES) as scratch, scratch.open("wb") as values:
@@ -122,8 +123,11 @@ class Clips:
         return not self._like or self._like.stored
 
     @property
-    def is_local(self) -> bool:
-        return all(folder.is_local for folder in self._folders[:1])
+    def at_hand(self) -> bool:
+        """Whether reading a clip needs no request to a store, and costs little beside a CPU's learning from it."""
+        if self.stored:
+            return all(folder.is_local for folder in self._folders[:1])
+        return self._samples and not pc.any(pc.match_substring(self.table["file"], "://")).as_py()
 
     @property
     def stored_bytes(self) -> int:

@@ -76,6 +76,9 @@ def packed(value: object) -> pa.Table:
 
 
 def _write(shard: Shard) -> Iterator[pa.Table]:
+    from tolmach.core.cpu import keep_memory
+
+    keep_memory()
     yield pa.table({"clips": [shard.write()]})
 
 
@@ -108,12 +111,12 @@ class Feed:
     step_frames: int
     steps: range
     anywhere: bool  # decoding audio takes more cores than a worker's own node has
-    at_hand: bool  # a batch needs no decoding and no request to a store
+    at_hand: bool
 
     @classmethod
     def of(cls, loader: Loader, steps: range) -> Feed:
         decodes = bool(loader.clips and not loader.clips.stored)
-        at_hand = not loader.clips or (not decodes and loader.clips.is_local)
+        at_hand = not loader.clips or loader.clips.at_hand
         return cls(ray.put(loader), loader.plan.batch_frames, steps, decodes, at_hand)
 
     def __call__(self, rank: int, workers: int, cores: int, on_cpu: bool) -> Generator[list[Batch]]:

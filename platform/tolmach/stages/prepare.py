@@ -1,10 +1,11 @@
 """Read every clip once: its length, its fault if it has one, and its features."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
 
 from tolmach import copies
 from tolmach.cluster.data import write_shards
@@ -16,6 +17,8 @@ from tolmach.manifest import SPLITS, Manifest
 from tolmach.stages.job import Job
 from tolmach.storage import Location
 from tolmach.terminal import progress
+
+_FEW_CLIPS = 1000  # one core has read them before Ray Data's workers have started
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,22 @@ def account(job: Job[Run], left_out: Sequence[pa.Table]) -> None:
         job.console.print(line)
 
 
+def _write_here(few: Sequence[Shard]) -> Iterator[int]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as in a task, so that sums are rounded alike
+    try:
+        yield from map(Shard.write, few)
+    finally:
+        torch.set_num_threads(threads)
+
+
 def prepare(job: Job[Run], manifest: Manifest, every: list[Shard]) -> Corpus:
     if missing := [shard for shard, written in zip(every, are_written(every), strict=True) if not written]:
         total = sum(len(shard.clips) for shard in every)
         done = total - sum(len(shard.clips) for shard in missing)
         with progress(job.console, "features", total, done) as advance:
-            for clips in write_shards(job.cluster, missing, job.console.print):
+            few = total - done <= _FEW_CLIPS and all(shard.is_local for shard in missing)
+            for clips in _write_here(missing) if few else write_shards(job.cluster, missing, job.console.print):
                 done += clips
                 advance(done, "")
     elif every:

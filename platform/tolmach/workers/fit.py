@@ -83,7 +83,8 @@ class Fit:
         if learner.step != settings.steps:
             raise RuntimeError(f"the batches ended at step {learner.step} of {settings.steps}")
         if first:
-            checkpoint.assign(learner, checkpoint.average(map(saved.load, saved.kept())))
+            if (kept := saved.kept()) != [learner.step]:
+                checkpoint.assign(learner, checkpoint.average(map(saved.load, kept)))
             with copies.writing(Location.of(self.folder) / MODEL_FOLDER) as folder:
                 save(folder, self.card, self.vocabulary, learner.model, self.origin)
         return True
