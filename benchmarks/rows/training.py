@@ -2,9 +2,12 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from multiprocessing import get_context
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -12,9 +15,11 @@ from rows import job
 from rows.batches import loader_of, padded_step
 from rows.environments import KEEP_MEMORY, serving
 from rows.race import US, Result, Setting, result, seconds
-from tolmach.config import Precision
+from tolmach.config import Config, Precision
+from tolmach.core.cpu import environment
 from tolmach.core.loop import Learner
 from tolmach.core.model import Model
+from tolmach.loader import Loader
 from tolmach.presets import PRESETS
 
 PEERS = {"fairseq": "fairseq_model", "Transformers": "transformers_model"}
@@ -58,9 +63,10 @@ def training(setting: Setting, preset: str, precision: Precision) -> Iterator[Re
         return task.frames(steps) / call("train", list(steps), bf16)["seconds"]
 
     runners = {US: lambda: task.rate(task.until(steps.stop), steps)}
+    variables = KEEP_MEMORY | environment(task.config.model.width)
     with contextlib.ExitStack() as stack:
         for name in PEERS:
-            call = stack.enter_context(task.peer(name, steps.stop, _PEER_PASS_FRAMES, KEEP_MEMORY))
+            call = stack.enter_context(task.peer(name, steps.stop, _PEER_PASS_FRAMES, variables))
             call("train", [0], bf16)
             runners[name] = functools.partial(rate, call)
         yield result(f"Training, preset {preset}, {precision}", "frames/s", setting.race(runners), 2)
@@ -79,6 +85,14 @@ def memory(setting: Setting) -> Iterator[Result]:
     yield result("Peak memory in training, preset s", "MB", samples, 1)
 
 
+def _bare_seconds(config: Config, loader: Loader, steps: range) -> float:
+    model, ready = Model(config.model, len(loader.vocabulary)), list(map(loader.batches, steps))
+    learner = Learner(model, replace(config.st, freeze_encoder=0), "auto", 1)
+    for step in range(steps.start):
+        learner.learn(loader.batches(step))
+    return seconds(lambda: list(map(learner.learn, ready)))
+
+
 def cost_of_ray(setting: Setting, preset: str) -> Iterator[Result]:
     task = _Task(setting, preset, "auto", min(_STEP_FRAMES, PRESETS[preset].st.batch_frames))
     steps, starts = _STEPS[preset], []
@@ -90,11 +104,8 @@ def cost_of_ray(setting: Setting, preset: str) -> Iterator[Result]:
         return task.rate(run, steps)
 
     def bare() -> float:
-        model, ready = Model(task.config.model, len(task.loader.vocabulary)), list(map(task.loader.batches, steps))
-        learner = Learner(model, replace(task.config.st, freeze_encoder=0), "auto", 1)
-        for step in range(steps.start // 2):
-            learner.learn(task.loader.batches(step))
-        return task.frames(steps) / seconds(lambda: list(map(learner.learn, ready)))
+        with mock.patch.dict(os.environ, environment(task.config.model.width)), get_context("spawn").Pool(1) as pool:
+            return task.frames(steps) / pool.apply(_bare_seconds, (task.config, task.loader, steps))
 
     yield result(f"The job on Ray, preset {preset}", "frames/s", setting.race({US: ours, "bare loop": bare}), 0.95)
     yield result(f"First step on a warm cache, preset {preset}", "s", {US: starts, "the limit": [15]}, 1)

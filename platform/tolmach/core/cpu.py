@@ -15,6 +15,7 @@ Module = TypeVar("Module", bound=nn.Module)
 
 _NARROWEST = 256  # oneDNN compiles a kernel for each new shape, which costs a narrower model more than it saves
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings
+_KERNELS_KEPT = "128"
 _PRODUCTS: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 
 
@@ -81,3 +82,13 @@ def keep_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for setting in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(setting, 2**31 - 1)
+
+
+def environment(width: int) -> dict[str, str]:
+    """For a process that will train a model of this width.
+
+    In any arena but glibc's first, `keep_memory` misses the large tensors. And most kernels in oneDNN's two caches
+    serve one batch's shape alone, while they lie scattered through gigabytes of the heap.
+    """
+    caches = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY") if width >= _NARROWEST else ()
+    return {"MALLOC_ARENA_MAX": "1"} | dict.fromkeys(caches, _KERNELS_KEPT)
