@@ -48,15 +48,21 @@ def check_installed(needed_by: object) -> None:
         raise InputError(f"{needed_by} needs Transformers: pip install 'tolmach[pretrained]'")
 
 
+def quieten() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
+
+
 @contextlib.contextmanager
 def loading(folder: Path) -> Iterator[None]:
     """Let Transformers read a folder, quietly."""
     check_installed(folder)
     import safetensors
-    import transformers
 
-    transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()
+    quieten()
     try:
         yield
     except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:

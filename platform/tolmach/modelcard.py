@@ -65,6 +65,10 @@ class ModelCard:
     def reads_samples(self) -> bool:
         return bool(self.whisper or self.wav2vec2)
 
+    @property
+    def widest(self) -> int:
+        return max(self.architecture.width, (self.wav2vec2 or {}).get("hidden_size", 0))
+
     def language(self, code: str | None) -> str:
         """The model's name for a target language, which may be left out if it has only one."""
         if code is None and len(self.languages) > 1:
@@ -122,6 +126,11 @@ class ModelCard:
             return cls(Architecture(**stored.pop("architecture")), **stored)
         except (KeyError, TypeError) as error:
             raise InputError(f"{folder} does not describe a model that Tolmach can use: {error!r}") from None
+
+    @classmethod
+    def of_origin(cls, folder: Path) -> "ModelCard | None":
+        """That of a model to fine-tune. An encoder alone has none."""
+        return None if family_of(folder) == "wav2vec2" else cls.load(folder)
 
     @classmethod
     def _of_whisper(cls, folder: Path) -> "ModelCard":

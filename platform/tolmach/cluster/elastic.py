@@ -18,7 +18,7 @@ from ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator impor
 from ray.train.torch import get_device
 from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
-from ray.train.v2.api.config import FailureConfig, RunConfig
+from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.placement_group import PlacementGroup
 
@@ -120,10 +120,10 @@ class _Attempt:
                     placement_strategy="PACK" if gpus else "SPREAD",
                 ),
                 # Ray Train keeps only its own bookkeeping here, and neither resumes nor tries again by itself.
-                run_config=RunConfig(
+                run_config=ray.train.RunConfig(
                     name=Path(scratch).name,
                     storage_path=scratch,
-                    worker_runtime_env=None if gpus else {"env_vars": cpu.environment(fit.card.architecture.width)},
+                    worker_runtime_env=None if gpus else {"env_vars": cpu.environment(fit.card.widest)},  # type: ignore[call-arg]
                     failure_config=FailureConfig(controller_failure_limit=0, max_preemption_failures=0),
                 ),
             ).fit()

@@ -53,7 +53,7 @@ def _gains_from_bf16(model: Model) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
     # A CPU compiles a bf16 kernel for each new batch shape, which costs a narrow model more than bf16 saves.
-    wide = model.shape.width >= _NARROWEST_FOR_BF16
+    wide = model.widest >= _NARROWEST_FOR_BF16
     return wide and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
@@ -184,7 +184,7 @@ class Learner:
     def _add(self, rows: Pass) -> None:
         """Add a pass's losses to the sums and, when learning, its gradients to the others."""
         learning, settings = torch.is_grad_enabled(), self.settings
-        with fast_products(self.model.device, self.model.shape.width):
+        with fast_products(self.model.device, self.model.widest):
             with torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bf16):
                 noise = self._noise if learning else QUIET
                 loss = losses(self.model, rows, settings.label_smoothing, noise, self._criterion)

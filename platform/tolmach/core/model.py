@@ -123,7 +123,7 @@ class Model(nn.Module):
 
     def __init__(self, shape: Architecture, tokens: int, ctc_tokens: int = 0, inputs: int = MELS) -> None:
         super().__init__()
-        self.shape = shape
+        self.shape, self.widest = shape, shape.width
         self.encoder = Encoder(shape, inputs)
         self.decoder = Decoder(shape, tokens)
         self.ctc = nn.Linear(shape.width, ctc_tokens) if ctc_tokens else None
@@ -151,5 +151,5 @@ class Model(nn.Module):
         counts = np.array([len(row) for row in rows])
         arrays = (np.concatenate(rows), counts, self.states_for(counts))
         inputs, frames, states = (torch.from_numpy(array).to(self.device) for array in arrays)
-        with fast_products(self.device, self.shape.width):
+        with fast_products(self.device, self.widest):
             return self.encode(inputs, frames, Layout.of(states, Extent.of(arrays[2])))

@@ -46,6 +46,7 @@ class Fronted(Model):
 
         config: Any = Wav2Vec2Config.from_dict(settings)
         super().__init__(shape, tokens, ctc_tokens, config.hidden_size)
+        self.widest = max(shape.width, config.hidden_size)
         self.front: Any = Wav2Vec2Model(config).eval()
         self.front.freeze_feature_encoder()
         self.mix = nn.Parameter(torch.zeros(config.num_hidden_layers))

@@ -1,20 +1,16 @@
 """Load a model from the Hugging Face Hub, or say why not."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 
+from tolmach import hub
 from tolmach.errors import InputError
 
 
 @contextlib.contextmanager
 def loading(flag: str, name: str) -> Iterator[None]:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
-        import transformers
-
-        transformers.logging.disable_progress_bar()
-        transformers.logging.set_verbosity_error()
+        hub.quieten()
         yield
     except ModuleNotFoundError as error:
         without = "; or go without by --meaning none" * (flag == "--meaning")

@@ -9,7 +9,7 @@ import tolmach
 from tolmach import hub
 from tolmach.config import UNCHANGED, AnyConfig, Config, Training
 from tolmach.errors import InputError
-from tolmach.modelcard import ModelCard, family_of
+from tolmach.modelcard import ModelCard
 
 Stage = TypeVar("Stage", bound=Training)
 
@@ -20,8 +20,7 @@ _LORA_RATE = 5e-4
 
 @functools.cache
 def card_of(name: str) -> ModelCard | None:
-    """An encoder alone has none."""
-    return None if family_of(folder := tolmach.local_model(name)) == "wav2vec2" else ModelCard.load(folder)
+    return ModelCard.of_origin(tolmach.local_model(name))
 
 
 def reads_samples(config: Config) -> bool:

@@ -97,5 +97,6 @@ def _origin_of(cache: Location, name: str) -> Origin:
     return Origin(folder, family_of(local), fingerprint(local))
 
 
+@functools.cache
 def _room_of(whisper: Path) -> Callable[[str], bool]:
     return WhisperTokens(whisper, ModelCard.load(whisper)).fits

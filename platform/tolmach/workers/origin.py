@@ -28,8 +28,7 @@ class Origin:
 
     @property
     def card(self) -> ModelCard | None:
-        """An encoder alone has none."""
-        return None if self.family == "wav2vec2" else ModelCard.load(self.path)
+        return ModelCard.of_origin(self.path)
 
     def model(self, card: ModelCard, tokens: int, rate: float) -> Model:
         """The new model, which `card` describes and which learns at this `rate`."""
