@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tolmach.workers.translate import Translator
 
 __all__ = ["InputError", "__version__", "load"]
-__version__ = "0.4.0"
+__version__ = "0.4.1"
 
 
 def local_model(model: str | os.PathLike[str]) -> Path:

@@ -12,6 +12,7 @@ from tolmach.corpus.layouts import read_corpus
 from tolmach.presets import PRESETS
 from tolmach.recipes.build import plan
 from tolmach.recipes.entries import entry, paper_entries
+from tolmach.recipes.systems import STAGES, SYSTEMS, stages_in
 from tolmach.stages.prepare import Corpus
 
 PAPER = PaperConfig(**vars(PRESETS["s"]))
@@ -119,3 +120,12 @@ def test_the_paper_skips_what_a_corpus_cannot_give_unless_it_is_asked_for(corpus
     assert len(entries) + len(skipped) == 24
     with pytest.raises(InputError, match="no English speech"):
         paper_entries(french, replace(PAPER, systems=("st",)))
+
+
+@pytest.mark.parametrize(("name", "asr_first"), [*((name, True) for name in SYSTEMS), ("a2a", False), ("st", False)])
+def test_the_stages_whose_flags_count_are_those_that_are_trained(corpus, name, asr_first):
+    marked = {stage: replace(getattr(PAPER, stage), steps=steps) for steps, stage in enumerate(STAGES, 1)}
+    trained = {
+        STAGES[each.method.training.steps - 1] for each in stages_of(corpus, name, asr_first=asr_first, **marked)
+    }
+    assert stages_in(name, replace(PAPER, asr_first=asr_first)) == trained

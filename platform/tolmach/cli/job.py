@@ -12,6 +12,7 @@ from tolmach.config import AnyConfig, Config, PaperConfig, Run, Search, flatten
 from tolmach.errors import InputError
 from tolmach.presets import PRESETS, following
 from tolmach.recipes import finetuning
+from tolmach.recipes.systems import STAGES, stages_in
 from tolmach.tasks import parse_task
 
 
@@ -31,15 +32,22 @@ def settings(kind: type[AnyConfig], prog: str, arguments: Sequence[str]) -> AnyC
 def run(system: str, arguments: Sequence[str] | None = None) -> None:
     prog = sys.argv[0] if arguments is None else f"tolmach run {system}"
     with plain_errors():
-        config = settings(
-            PaperConfig if system == "paper" else Config, prog, sys.argv[1:] if arguments is None else arguments
-        )
+        arguments = sys.argv[1:] if arguments is None else arguments
+        config = settings(PaperConfig if system == "paper" else Config, prog, arguments)
         from tolmach.recipes.launch import launch, launch_paper
 
         if isinstance(config, PaperConfig):
             launch_paper(config)
         else:
+            _note_idle(system, config, arguments)
             launch(system, config)
+
+
+def _note_idle(system: str, config: Config, arguments: Sequence[str]) -> None:
+    """It is no error, since one set of flags often serves several systems."""
+    idle = tuple(f"--{stage}.".replace("_", "-") for stage in {*STAGES} - stages_in(system, config))
+    if flags := [word.partition("=")[0] for word in arguments if word.replace("_", "-").startswith(idle)]:
+        print(f"note     this job has no stage for {' '.join(flags)}", file=sys.stderr)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,12 @@ from typing import TYPE_CHECKING
 from tolmach.tasks import Task, primary, recognition
 
 if TYPE_CHECKING:  # `tolmach --help` lists the systems, and must not wait for torch
+    from tolmach.config import Config
     from tolmach.recipes.models import Models
     from tolmach.stages.describe import Stage
+
+
+STAGES = ("asr", "st", "mt", "multi_mt")  # as the settings name them
 
 
 @dataclass(frozen=True)
@@ -115,3 +119,13 @@ SYSTEMS = {
         cascade(_ASR, _MT),
     )
 }
+
+
+def stages_in(name: str, config: Config) -> set[str]:
+    """Those of STAGES that a system may train."""
+    if name == "cascade":
+        return stages_in(config.cascade.asr, config) | stages_in(config.cascade.mt, config)
+    if (kind := SYSTEMS[name].kind) != "st":
+        return {"multi_mt" if name.endswith("-mt") else kind}
+    pretrains = not config.pretrained and (name == "st" or (name in _GROUPS and config.asr_first))
+    return {"asr", "st"} if pretrains else {"st"}
