@@ -1,5 +1,9 @@
+import contextlib
+import functools
 import json
 import os
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -48,16 +52,35 @@ def test_each_file_gets_one_line_in_order_although_one_is_bad(capsys):
     assert errors == "error: in/bad.mp3: audio is empty\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, one process reads")
 def test_files_that_other_processes_read_keep_their_order_and_their_errors(capsys, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3), raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3))
     monkeypatch.setattr("tolmach.longform.readers._FEWEST_FILES", 2)
+    forked, fork = [], os.fork
+    monkeypatch.setattr(os, "fork", lambda: forked.append(1) or fork())
     Path("in/bad.mp3").touch()
     soundfile.write("long.wav", np.tile(np.pad(CLIP, (16_000, 0)), 12), 16_000)  # more pieces than a message holds
     with pytest.raises(tolmach.InputError, match="1 of 7 files could not be read"):
         run("--to zh long.wav in long.wav")
     out, errors = capsys.readouterr()
     assert out.splitlines() == [ZH * 12, ZH, ZH, "", ZH, "", ZH * 12]
-    assert errors == "error: in/bad.mp3: audio is empty\n"
+    assert (errors, len(forked)) == ("error: in/bad.mp3: audio is empty\n", 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("send", "sign", "status"), [(os.kill, signal.SIGKILL, -9), (os.killpg, signal.SIGINT, 130)])
+def test_no_reader_outlives_the_command(send, sign, status):
+    command = [Path(sys.executable).with_name("tolmach"), "translate", MODEL, *["long.wav"] * 5000, "--to", "de"]
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True, preexec_fn=heed) as process:
+        try:
+            assert process.stdout.readline().decode() == f"{DE} {DE}\n"
+            send(process.pid, sign)
+            process.communicate(timeout=60)  # until all that hold its output have ended
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    assert process.returncode == status
 
 
 def test_a_long_recording_is_encoded_once_for_all_languages(capsys, monkeypatch):
