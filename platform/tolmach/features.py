@@ -127,7 +127,9 @@ class Clips:
         """Whether reading a clip needs no request to a store, and costs little beside a CPU's learning from it."""
         if self.stored:
             return all(folder.is_local for folder in self._folders[:1])
-        return self._samples and not pc.any(pc.match_substring(self.table["file"], "://")).as_py()
+        # A clip in a Parquet table comes with its whole group of rows.
+        far = pc.or_(pc.match_substring(self.table["file"], "://"), pc.starts_with(self.table["part"], "row="))
+        return self._samples and not pc.any(far).as_py()
 
     @property
     def stored_bytes(self) -> int:

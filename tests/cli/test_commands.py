@@ -7,6 +7,7 @@ import pytest
 
 from samples import write_corpus
 from tolmach.checks import resolve
+from tolmach.cli.job import run as run_job
 from tolmach.cli.job import settings
 from tolmach.config import Config
 
@@ -102,3 +103,9 @@ def test_dotted_flags_change_the_presets_defaults():
     assert (config.model.width, config.st.dropout, config.asr.dropout) == (512, 0.3, 0.15)
     assert (config.asr.steps, config.st.steps, config.st.freeze_encoder) == (7, 7, 1000)
     assert settings(Config, "job", []).preset == "tiny"
+
+
+def test_flags_for_a_stage_that_the_job_lacks_are_named(capsys):
+    with pytest.raises(SystemExit, match="nowhere does not exist"):
+        run_job("e-st", ["--corpus", "nowhere", "--asr.steps=3", "--st.steps", "2", "--multi_mt.dropout", "0"])
+    assert capsys.readouterr().err == "note     this job has no stage for --asr.steps --multi_mt.dropout\n"

@@ -13,13 +13,14 @@ from tolmach import __version__, artifacts, cache, copies
 from tolmach.cluster import run
 from tolmach.config import Run
 from tolmach.corpus.text import normalise
+from tolmach.errors import InputError
 from tolmach.manifest import SPEAKER_TRAITS, digest
 from tolmach.modelcard import ModelCard
 from tolmach.saved import fingerprint
 from tolmach.stages.job import Job
 from tolmach.stages.prepare import Corpus
 from tolmach.storage import Location
-from tolmach.tasks import Task
+from tolmach.tasks import Task, names
 from tolmach.terminal import progress
 from tolmach.workers.decode import HYPOTHESES, Decode
 
@@ -42,6 +43,8 @@ def decode(job: Job[Run], corpus: Corpus, what: Decoding) -> pa.Table:
     rows = manifest.rows(tasks, job.config.scored_split, extended=True)
     if job.config.split == "train":  # a corpus may leave room there for texts that it does not have yet
         rows = rows.filter(pc.field("text") != "")
+        if bare := [task for number, task in enumerate(tasks) if number not in rows["task"].to_numpy()]:
+            raise InputError(f"{names(bare)} cannot be scored on the train split, where all its texts are empty")
     spoken = manifest.utterances.take(rows["utterance"])
     targets = pa.array([task.target for task in tasks]).take(rows["task"])
     wanted = pa.table({"utterance": rows["utterance"], "language": targets, "spoken": spoken["language"]})
