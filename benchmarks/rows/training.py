@@ -63,10 +63,9 @@ def training(setting: Setting, preset: str, precision: Precision) -> Iterator[Re
         return task.frames(steps) / call("train", list(steps), bf16)["seconds"]
 
     runners = {US: lambda: task.rate(task.until(steps.stop), steps)}
-    variables = KEEP_MEMORY | environment(task.config.model.width)
     with contextlib.ExitStack() as stack:
         for name in PEERS:
-            call = stack.enter_context(task.peer(name, steps.stop, _PEER_PASS_FRAMES, variables))
+            call = stack.enter_context(task.peer(name, steps.stop, _PEER_PASS_FRAMES, KEEP_MEMORY))
             call("train", [0], bf16)
             runners[name] = functools.partial(rate, call)
         yield result(f"Training, preset {preset}, {precision}", "frames/s", setting.race(runners), 2)
