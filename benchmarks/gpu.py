@@ -151,7 +151,7 @@ def decoding(model: Model) -> dict[str, Any]:
     clips = [NOISE[start : start + frames] for start, frames in enumerate(np.sort(FRAMES[:DECODED_CLIPS]))]
 
     def ours(chosen: Sequence[Any], translator: Translator = gpu) -> list[str]:
-        return [found[0].text for found in translator.decode(chosen, [["zh"]] * len(chosen), Search())]
+        return [found[0].text for found in translator.decode(chosen, [["zh"]] * len(chosen), Search(stop="early"))]
 
     def theirs(peer: Any, size: int, count: int = len(clips)) -> Callable[[], Any]:
         parts = [clips[start : start + size] for start in range(0, count, size)]

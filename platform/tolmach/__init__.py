@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tolmach.workers.translate import Translator
 
 __all__ = ["InputError", "__version__", "load"]
-__version__ = "0.4.1"
+__version__ = "0.5.0"
 
 
 def local_model(model: str | os.PathLike[str]) -> Path:

@@ -178,6 +178,8 @@ class Search:
     """Hypotheses kept at each step; 1 is greedy search."""
     length_penalty: float = 1.0
     """A finished hypothesis's score is divided by its length to this power."""
+    stop: Literal["auto", "early"] = "auto"
+    """`early` stops once `beam` hypotheses have finished. With `auto`, only Whisper and imported models do."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,7 +193,7 @@ class Run:
     max_loss: float = 0.05
     """The largest share of a table whose clips may be missing."""
     out: str | None = None
-    """Folder for this run's results: local, or such as s3://. Default: runs/<system>."""
+    """Folder for this run's results: local, or such as s3://. Default: runs/<system>, or runs/evaluate."""
     cache: str = "runs/cache"
     """Folder for the stages that runs share: local, or such as s3://. Every node must reach it."""
     workers: int | None = None

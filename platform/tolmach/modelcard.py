@@ -55,7 +55,7 @@ class ModelCard:
     ctc_tokens: int = 0
     tokens_per_frame: float = 0.4  # 40 characters a second is well past the fastest speech
     extra_tokens: int = 32
-    scores_tag: bool = False
+    scores_tag: bool = False  # it is from fairseq, and is searched as it was there
     synthetic: bool = False  # trained on the demo corpus
     tasks: list[str] = field(default_factory=list)  # those that it was trained on, if known
     whisper: dict[str, str] | None = None  # if it is one: Whisper's code for each language

@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import pytest
 import torch
@@ -54,6 +55,18 @@ def test_a_beam_wider_than_all_sentences_finds_the_best_one(penalty):
         ]
         assert hypothesis.tokens == sentences[scores.index(max(scores))]
         assert hypothesis.score == pytest.approx(max(scores), abs=1e-4)
+
+
+def test_short_bad_hypotheses_do_not_crowd_out_a_good_one(monkeypatch):
+    """As after label smoothing: the right token has 90%, and the end of the sentence is always the runner-up."""
+    sentence = [5, 6, 7, 8, 9, 10, 11]
+    table = torch.full((12, 12), 0.005)
+    table[:, EOS], table[[4, *sentence], [*sentence, EOS]] = 0.05, 0.9
+    monkeypatch.setattr("tolmach.core.search._next", lambda _, tokens: table.log()[tokens.long()])
+    monkeypatch.setattr("tolmach.core.memory.Memory.follow", lambda *_: None)
+    ((patient,), (early,)) = (search([fixed_model()], [20], Search(stop=stop)) for stop in ("auto", "early"))
+    assert (patient.tokens, patient.score) == (sentence, pytest.approx(8 * math.log(0.9) / 9))
+    assert len(early.tokens) < 5
 
 
 def test_a_hypothesis_does_not_depend_on_the_batch():

@@ -1,4 +1,8 @@
-"""Batched beam search, ranking and stopping as fairseq does. The device scores, and the host keeps the books."""
+"""Batched beam search, ranking as fairseq does. The device scores, and the host keeps the books.
+
+fairseq stops once `beam` hypotheses have finished, so short bad ones can crowd out a far better one that is still open.
+A patient search goes on while an open one beats any of the best `beam` that have finished, as Transformers' does.
+"""
 
 import math
 from collections.abc import Sequence
@@ -28,11 +32,12 @@ class Request(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """Where the searches that models were published with differ. The defaults are fairseq's."""
+    """Where the searches that models were published with differ. The defaults are Tolmach's own."""
 
     scores_tag: bool = False  # its log-probability counts, although no model is trained to predict it
     counts_prompt: bool = True  # in a hypothesis's length
     ends_at_limit: bool = True  # with </s>, whatever that costs; otherwise a hypothesis is just cut off
+    stops_early: bool = False
     never: Sequence[int] = ()
     not_first: Sequence[int] = ()
 
@@ -49,6 +54,7 @@ def beam_search(
 ) -> list[Hypothesis]:
     """Each request's best hypothesis. Several `models` are an ensemble."""
     rules = rules or Rules()
+    patient = search.stop == "auto" and not rules.stops_early
 
     def sent(array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(models[0][1].states.device, non_blocking=True)
@@ -57,7 +63,7 @@ def beam_search(
     memories = [Memory(*model, sent(clips), limits.max() + 2, prompts.shape[1]) for model in models]
     finished: list[list[Hypothesis]] = [[] for _ in requests]
     open_ = np.arange(len(requests))  # the requests still being searched
-    wanted = np.full(len(requests), beam)  # how many more hypotheses each of those must finish
+    bars = np.full(len(requests), -np.inf)  # the score that keeps each of those open
     history = np.empty((len(requests), 1, 0), np.int32)  # (requests, hypotheses, tokens)
 
     log_probs = _next(memories, sent(prompts[:, :1]))  # (requests, hypotheses, vocabulary)
@@ -68,7 +74,7 @@ def beam_search(
     log_probs.index_fill_(2, sent(np.array([PAD, *rules.not_first, *[EOS] * (prompts.shape[1] == 1)])), -math.inf)
     while True:
         position = history.shape[2] + prompts.shape[1] - 1
-        length = 1 + (position if rules.counts_prompt else history.shape[2])
+        scale = (1 + (position if rules.counts_prompt else history.shape[2])) ** search.length_penalty
         log_probs.index_fill_(2, never, -math.inf)
         at_limit = limits <= position + (not rules.ends_at_limit)
         if rules.ends_at_limit and at_limit.any():
@@ -80,21 +86,22 @@ def beam_search(
 
         ends = tokens == EOS
         for row, column in np.argwhere(((ends | at_limit[:, None]) & np.isfinite(best))[:, :beam]):
-            if wanted[row]:
-                wanted[row] -= 1
-                score = float(best[row, column]) / length**search.length_penalty
-                said = history[row, parents[row, column]].tolist()
-                said += [] if ends[row, column] else [int(tokens[row, column])]
-                finished[open_[row]].append(Hypothesis(said, score, bool(at_limit[row])))
+            said = history[row, parents[row, column]].tolist()
+            said += [] if ends[row, column] else [int(tokens[row, column])]
+            (own := finished[open_[row]]).append(
+                Hypothesis(said, float(best[row, column]) / scale, bool(at_limit[row]))
+            )
+            if len(own) >= beam:
+                bars[row] = sorted(each.score for each in own)[-beam] if patient else np.inf
 
-        goes_on = (wanted > 0) & ~at_limit
+        goes_on = (np.where(ends, -np.inf, best).max(1) / scale > bars) & ~at_limit
         if not (count := int(goes_on.sum())):
             return [max(candidates, key=lambda hypothesis: hypothesis.score) for candidates in finished]
         # The last open requests take the places of the finished ones, so that only their memory is moved.
         live, holes, movers = np.arange(count), np.flatnonzero(~goes_on[:count]), count + goes_on[count:].nonzero()[0]
         if count < len(open_):
             live[holes] = movers
-            open_, wanted, limits = open_[live], wanted[live], limits[live]
+            open_, bars, limits = open_[live], bars[live], limits[live]
             for memory in memories:
                 memory.shrink(count, sent(holes), sent(movers))
 

@@ -62,7 +62,7 @@ def _write(model: Path, card: ModelCard, folder: Path) -> None:
         decoder_start_token_id=EOS,
         num_beams=Search.beam,
         length_penalty=Search.length_penalty,
-        early_stopping=True,
+        early_stopping=card.scores_tag,
         max_length=card.token_limit(2**31) + 2,  # with </s> at each end
         suppress_tokens=[PAD],
         forced_bos_token_id=vocabulary.tags.get(card.languages[0]),

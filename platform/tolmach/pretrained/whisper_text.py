@@ -34,7 +34,7 @@ class WhisperTokens(Tokens):
         never, not_first = (
             self._trade(self._generation.get(f"{when}suppress_tokens") or ()) for when in ("", "begin_")
         )
-        self.rules = Rules(counts_prompt=False, ends_at_limit=False, never=never, not_first=not_first)
+        self.rules = Rules(counts_prompt=False, ends_at_limit=False, stops_early=True, never=never, not_first=not_first)
 
     def __len__(self) -> int:
         return self._splitter.get_vocab_size()

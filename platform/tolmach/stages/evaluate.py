@@ -64,7 +64,7 @@ def _score(
 ) -> Evaluation:
     synthetic, notable = manifest.synthetic, []
     origin = f"|split:{config.split}|beam:{config.search.beam}|lenpen:{config.search.length_penalty:g}"
-    origin += "|corpus:synthetic-demo" * synthetic
+    origin += f"|stop:{config.search.stop}" + "|corpus:synthetic-demo" * synthetic
     repeats = config.split not in ("test", "dev")  # the other splits have many recordings of a sentence
     found, groups, faults, parts = list[Score](), list[GroupScore](), {}, []
     for task in sorted(task for decoding in decodings for task in decoding.tasks):

@@ -173,7 +173,7 @@ class Translator:
 
     @property
     def _rules(self) -> Rules:
-        return Rules(self.card.scores_tag)
+        return Rules(self.card.scores_tag, stops_early=self.card.scores_tag)
 
     def _prompt(self, target: str, source: str | None) -> list[int]:
         return self.vocabulary.prompt(target, source)
