@@ -107,3 +107,13 @@ def test_resource_groups_are_covosts_where_they_fit_and_else_follow_the_hours(ru
         "high resource (430 h)": ["st:en-ar"],
         "low resource (2 h)": ["st:cy-en"],
     }
+
+
+def test_the_demo_is_not_drawn_beside_real_speech(tmp_path):
+    for name, synthetic in (("made", True), ("real", False)):
+        write_run(folder := tmp_path / name, "a2a", [0] * 4)
+        (folder / "run.json").write_text(
+            json.dumps(json.loads((folder / "run.json").read_text()) | {"synthetic": synthetic})
+        )
+    with pytest.raises(InputError, match=r"made is on the synthetic demo and .*real is not"):
+        write_report(tmp_path / "page.html", [tmp_path / "real", tmp_path / "made"], None)

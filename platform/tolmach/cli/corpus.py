@@ -82,7 +82,7 @@ class Check(_Command):
     worst: float = 0.1
     """The share of each direction to list. Rows that are marked for exclusion are always listed."""
     preset: Literal["tiny", "s"] = "tiny"
-    """The language model: tiny trains in two minutes on two cores; s is the paper's, and needs a GPU."""
+    """The language model: tiny trains in minutes on two cores; s is the paper's, and needs a GPU."""
     steps: int | None = None
     """Its training steps, in place of the preset's."""
     cache: str = Run.cache

@@ -123,4 +123,6 @@ def _reporting(results: Iterable[Timed], errors: TextIO, total: int) -> Iterator
             failed += 1
         yield each if total > 1 else each.checked()
     if failed:
-        raise InputError(f"{failed:,} of {total:,} files could not be read; the others are translated")
+        raise InputError(
+            f"{failed:,} of {total:,} files could not be read" + "; the others are translated" * (failed < total)
+        )

@@ -33,13 +33,18 @@ def measure(result: Result, metric: str) -> float:
     return fmean(values or [-score.value for score in result.scores])
 
 
+def standing_of(trials: Sequence[Outcome]) -> tuple[int, float]:
+    """Of one setting; the lower, the better."""
+    return -len(trials), -fmean(each.score or 0 for each in trials)
+
+
 def ranked(outcomes: Sequence[Outcome]) -> list[list[Outcome]]:
     """Each setting's finished trials, by their mean. One that lost a seed comes after those that did not."""
     settings: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
         if outcome.score is not None:
             settings.setdefault(outcome.setting, []).append(outcome)
-    return sorted(settings.values(), key=lambda some: (-len(some), -fmean(each.score or 0 for each in some)))
+    return sorted(settings.values(), key=standing_of)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,9 @@ def read_folder(folder: Path) -> tuple[list[Result], list[Swept]]:
 
 def write_report(path: Path, folders: Sequence[Path], baseline: str | None) -> None:
     read = [(folder, *read_folder(folder)) for folder in folders]
+    if len(kinds := {result.synthetic: folder for folder, results, _ in read for result in results}) > 1:
+        made, real = as_given(kinds[True]), as_given(kinds[False])
+        raise InputError(f"{made} is on the synthetic demo and {real} is not: draw them in two reports")
     names = Counter(result.name for _, results, _ in read for result in results)
     results = [
         replace(result, name=f"{result.name} ({as_given(folder)})") if names[result.name] > 1 else result

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tolmach.checks import resolve
 from tolmach.cluster.tune import run_trials
 from tolmach.config import SweepConfig, flatten
-from tolmach.dashboards.outcomes import Sweep, ranked
+from tolmach.dashboards.outcomes import Sweep, ranked, standing_of
 from tolmach.errors import InputError
 from tolmach.manifest import Manifest
 from tolmach.recipes.build import decodings_of, described, prepared, stages_of
@@ -48,7 +48,8 @@ def sweep(job: Job[SweepConfig], tracker: Tracker, manifest: Manifest, trials: S
     winner = next(run for run in runs if run.outcome == order[0][0])
     assert isinstance(winner.plan, Planned)
     tracker.tag({"winner": winner.trial.setting})
-    job.console.print(f"\nwinner   {winner.trial.name}")
+    tied = sum(standing_of(some) == standing_of(order[0]) for some in order)
+    job.console.print(f"\nwinner   {winner.trial.name}" + f", the first of {tied} settings that tie" * (tied > 1))
     final = job.under(replace(winner.plan.config, split=config.split))
     parts = usual.system.parts(replace(models, config=final.config), usual.trained)
     (evaluation,) = evaluate(
