@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pytest
 import soundfile
+import torch
 
 import tolmach
 from samples import SHAPE, small_model, tones
-from tolmach.config import Subwords
+from tolmach import audio
+from tolmach.config import Search, Subwords
 from tolmach.core.tokens import EOS
 from tolmach.export.folder import export
 from tolmach.modelcard import ModelCard
@@ -47,3 +49,19 @@ def test_other_shapes_and_text_cut_at_the_length_limit_are_the_same_too(tmp_path
         assert translate(path, *tags[1:]) == text
     assert len(texts) > 2
     assert "synthetic" in (tmp_path / "out" / "README.md").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_transformers_also_goes_on_after_short_bad_hypotheses_have_finished(tmp_path):
+    shape, vocabulary = replace(SHAPE, local_kernel=0), Vocabulary.learn(["abcdefgh"], ["de", "fr"], Subwords())
+    weights, sentence = small_model(len(vocabulary), shape).state_dict(), vocabulary.encode("abcdefgh")
+    # A token's successor follows from that token alone, and the end is always the runner-up.
+    weights["decoder.embedding.weight"] = 100 * torch.eye(len(vocabulary), shape.width)
+    (output := weights["decoder.output.weight"].zero_())[EOS, : len(vocabulary)] = 0.6
+    output[[*sentence, EOS], [vocabulary.tags["de"], *sentence]] = 1
+    save_model(tmp_path / "model", ModelCard(shape, ["de", "fr"], 16_000), vocabulary, weights)
+    export(tmp_path / "model", tmp_path / "out")
+    soundfile.write(path := tmp_path / "clip.wav", wave := tones([2, 0]), 16_000)
+    model = tolmach.load(tmp_path / "model")
+    assert example(tmp_path / "out")(path, "de") == model.translate(path, "de") == "abcdefgh"
+    assert model.decode([audio.features(wave, 16_000)], [["de"]], Search(stop="early"))[0][0].text != "abcdefgh"
