@@ -1,5 +1,6 @@
 """Each test runs the code in the exported model card, which uses Transformers and nothing of Tolmach's."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -26,6 +27,7 @@ def example(folder):
 @pytest.mark.slow
 def test_transformers_gives_fairseqs_text_from_the_audio(imported, reference, expected, tmp_path):
     export(imported, tmp_path)
+    assert json.loads((tmp_path / "generation_config.json").read_text())["early_stopping"] is True
     translate, clips = example(tmp_path), expected["clips"]
     assert [translate(reference / c["audio"], c["tgt_lang"]) for c in clips] == [c["beam"]["text"] for c in clips]
     with pytest.raises(tolmach.InputError, match="not empty"):

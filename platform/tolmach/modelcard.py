@@ -155,4 +155,5 @@ class ModelCard:
         for number, card in enumerate(others, 1):
             if (pieces[number], card.languages, card.sample_rate) != (pieces[0], first.languages, first.sample_rate):
                 raise InputError(f"{folders[0]} and {folders[number]} differ in vocabulary or sample rate: no ensemble")
-        return replace(first, synthetic=any(card.synthetic for card in cards))
+        synthetic, imported = any(card.synthetic for card in cards), all(card.scores_tag for card in cards)
+        return replace(first, synthetic=synthetic, scores_tag=imported)

@@ -68,6 +68,7 @@ def test_files_that_other_processes_read_keep_their_order_and_their_errors(capsy
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) == 1, reason="one process reads here")
 @pytest.mark.parametrize(("send", "sign", "status"), [(os.kill, signal.SIGKILL, -9), (os.killpg, signal.SIGINT, 130)])
 def test_no_reader_outlives_the_command(send, sign, status):
     command = [Path(sys.executable).with_name("tolmach"), "translate", MODEL, *["long.wav"] * 5000, "--to", "de"]

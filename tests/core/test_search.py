@@ -6,7 +6,7 @@ import torch
 
 from samples import examples, logits_of, small_model
 from tolmach.config import Search
-from tolmach.core.search import Request, beam_search
+from tolmach.core.search import Request, Rules, beam_search
 from tolmach.core.tokens import EOS, PAD
 
 CLIPS = [3 * clip for clip, _ in examples([40, 9, 23, 31, 1, 16], [0] * 6)]
@@ -57,16 +57,52 @@ def test_a_beam_wider_than_all_sentences_finds_the_best_one(penalty):
         assert hypothesis.score == pytest.approx(max(scores), abs=1e-4)
 
 
+def chain(monkeypatch, table):
+    """Search a model whose next token depends on the last alone. Returns a list that grows with each step."""
+    steps = []
+    monkeypatch.setattr("tolmach.core.search._next", lambda _, tokens: steps.append(1) or table[tokens.long()])
+    monkeypatch.setattr("tolmach.core.memory.Memory.follow", lambda *_: None)
+    return steps
+
+
 def test_short_bad_hypotheses_do_not_crowd_out_a_good_one(monkeypatch):
     """As after label smoothing: the right token has 90%, and the end of the sentence is always the runner-up."""
-    sentence = [5, 6, 7, 8, 9, 10, 11]
+    sentence, model = [5, 6, 7, 8, 9, 10, 11], fixed_model()
     table = torch.full((12, 12), 0.005)
     table[:, EOS], table[[4, *sentence], [*sentence, EOS]] = 0.05, 0.9
-    monkeypatch.setattr("tolmach.core.search._next", lambda _, tokens: table.log()[tokens.long()])
-    monkeypatch.setattr("tolmach.core.memory.Memory.follow", lambda *_: None)
-    ((patient,), (early,)) = (search([fixed_model()], [20], Search(stop=stop)) for stop in ("auto", "early"))
+    chain(monkeypatch, table.log())
+    ((patient,), (early,)) = (search([model], [20], Search(stop=stop)) for stop in ("auto", "early"))
     assert (patient.tokens, patient.score) == (sentence, pytest.approx(8 * math.log(0.9) / 9))
     assert len(early.tokens) < 5
+    heard, request = [(model.decoder, model.hear(CLIPS))], Request(0, (EOS, 4), 20)
+    assert beam_search(heard, [request], Search(), Rules(stops_early=True)) == [early]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", ["auto", "early"])
+@pytest.mark.parametrize("penalty", [0.0, 1.0, 2.0])
+def test_a_search_stops_where_transformers_does(monkeypatch, stop, penalty):
+    import transformers
+
+    model, limit = fixed_model(), 30
+    peer = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=12, n_embd=4, n_layer=1, n_head=1))
+    options = {"num_beams": 5, "length_penalty": penalty, "early_stopping": stop == "early", "eos_token_id": EOS}
+    for seed in range(20):
+        table = (3 * torch.randn(12, 12, generator=torch.Generator().manual_seed(seed))).log_softmax(1)
+        table[:, PAD], theirs = -math.inf, []
+
+        def scores(said, _, table=table, theirs=theirs):
+            theirs.append(1)
+            barred = (torch.arange(12) == EOS) == (said.shape[1] == 1)  # it cannot be empty, and ends at the limit
+            return table[said[:, -1]].masked_fill(barred & (said.shape[1] in (1, limit + 1)), -math.inf)
+
+        said = peer.generate(torch.tensor([[4]]), logits_processor=[scores], max_new_tokens=limit + 1, **options)
+        ours = chain(monkeypatch, table)
+        (found,) = search([model], [limit], Search(5, penalty, stop), [4])
+        assert (sorted([*found.tokens, EOS]), len(ours)) == (
+            sorted(said[0, 1:].tolist()),
+            len(theirs),
+        )  # loops may swap
 
 
 def test_a_hypothesis_does_not_depend_on_the_batch():
