@@ -23,6 +23,7 @@ def run(*arguments, cwd=None):
     return result, [line for line in lines if not line.startswith("import time:")], packages
 
 
+@pytest.mark.slow
 def test_an_imported_model_translates_files_in_order_without_ray(reference, expected, tmp_path):
     assert run("import-fairseq", reference / "checkpoint.pt", "--data", reference, "--out", tmp_path)[0].returncode == 0
     clips = [clip for clip in expected["clips"] if clip["tgt_lang"] == "zh-CN"]

@@ -19,6 +19,7 @@ def test_the_bank_is_under_5_mb():
     assert sum(path.stat().st_size for path in BANK.iterdir()) < 5_000_000
 
 
+@pytest.mark.slow
 def test_five_languages_are_skewed_20_to_1_and_marked_synthetic(demo):
     sizes = Counter(row["language"] for row in demo.utterances.to_pylist() if row["split"] == "train")
     assert len(sizes) == 5
