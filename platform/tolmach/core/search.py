@@ -94,7 +94,8 @@ def beam_search(
             if len(own) >= beam:
                 bars[row] = sorted(each.score for each in own)[-beam] if patient else np.inf
 
-        goes_on = (np.where(ends, -np.inf, best).max(1) / scale > bars) & ~at_limit
+        running = np.where(ends, -np.inf, best)
+        goes_on = (running.max(1) / scale > bars) & ~at_limit
         if not (count := int(goes_on.sum())):
             return [max(candidates, key=lambda hypothesis: hypothesis.score) for candidates in finished]
         # The last open requests take the places of the finished ones, so that only their memory is moved.
@@ -106,7 +107,7 @@ def beam_search(
                 memory.shrink(count, sent(holes), sent(movers))
 
         kept = (live[:, None], ends[live].argsort(1, kind="stable")[:, :beam])
-        scores, tokens, parents = np.where(ends, -np.inf, best)[kept], tokens[kept], parents[kept]
+        scores, tokens, parents = running[kept], tokens[kept], parents[kept]
         history = np.concatenate([history[live[:, None], parents], tokens[..., None]], 2, dtype=np.int32)
         for memory in memories:
             memory.follow(sent(parents))
